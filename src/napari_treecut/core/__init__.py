@@ -1,0 +1,1 @@
+"""What every method shares: input, scaling, sampling, the merge tree and tiles."""

@@ -1,0 +1,58 @@
+"""Serial kernels, and the thread pool that runs them side by side."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+
+T = TypeVar("T")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_POOL_NAME = "treecut-pool"
+
+
+def kernel(function: F) -> F:
+    """Compile a serial kernel that releases the GIL.
+
+    No kernel is ``parallel=True``: on numba's workqueue layer, two threads in
+    parallel kernels abort the process, and napari has such kernels of its own.
+    """
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def vector_kernel(function: F) -> F:
+    """Compile a kernel that may reorder sums to vectorise. It must see no NaN."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": True}
+    return cast(F, numba.njit(**options)(function))
+
+
+def thread_count() -> int:
+    """The cores in use: all that are available, or ``NUMBA_NUM_THREADS``."""
+    return int(getattr(numba.config, "NUMBA_NUM_THREADS"))  # noqa: B009
+
+
+@cache
+def _pool(size: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits no threads.
+    return ThreadPoolExecutor(size, _POOL_NAME)
+
+
+def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Map on all cores and yield in order. Leaving early drops the work not begun."""
+    items = list(items)
+    nested = threading.current_thread().name.startswith(_POOL_NAME)
+    if nested or len(items) < 2 or thread_count() == 1:
+        yield from map(function, items)
+        return
+    pool = _pool(thread_count(), os.getpid())
+    futures = [pool.submit(function, item) for item in items][::-1]
+    try:
+        while futures:
+            yield futures.pop().result()
+    finally:
+        wait([future for future in futures if not future.cancel()])
