@@ -1,0 +1,1 @@
+"""The ``treecut`` command: a thin shell over the public interface."""

@@ -1,0 +1,1 @@
+"""Images in; labels and tables out. Each module imports its own library."""

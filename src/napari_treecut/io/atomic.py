@@ -1,0 +1,92 @@
+"""Writing that leaves either the whole new file, or things as they were."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+class OutputExists(FileExistsError, ValueError):
+    """There is a file in the way, and no leave to replace it."""
+
+
+def check_output(
+    path: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()
+) -> None:
+    """Refuse a path that may not be written, before any work is spent on it."""
+    path = Path(path)
+    for source in map(Path, inputs):
+        if _overlap(path, source):
+            raise ValueError(
+                f"{path}: writing here would change the input {source}. "
+                "Choose another name."
+            )
+    if os.path.lexists(path) and not overwrite:
+        raise OutputExists(
+            f"{path} already exists. Choose another name, or allow overwriting "
+            "(--overwrite, or overwrite=True)."
+        )
+
+
+@contextmanager
+def written_safely(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a free temporary name, for a file or a folder, and then rename it.
+
+    The name ends in ``.partial``, so that what a killed process leaves behind cannot
+    be taken for a result. Any error, or Ctrl-C, removes it.
+    """
+    check_output(path, overwrite)
+    target = Path(path).resolve()
+    partial = _spare_name(target, "partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        # Another program may have taken the name while we wrote.
+        check_output(path, overwrite)
+        _move_into_place(partial, target)
+    except OSError as error:
+        unrelated = error.filename and not Path(error.filename).is_relative_to(
+            target.parent
+        )
+        if error.errno is None or unrelated:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        _remove(partial)
+
+
+def _move_into_place(partial: Path, target: Path) -> None:
+    if not (partial.is_dir() and target.is_dir()):
+        partial.replace(target)
+        return
+    # No system call replaces a full folder, so the old one steps aside first.
+    old = target.rename(_spare_name(target, "replaced"))
+    try:
+        partial.rename(target)
+    except BaseException:
+        old.rename(target)
+        raise
+    _remove(old)
+
+
+def _overlap(output: Path, source: Path) -> bool:
+    """Whether the two are one file, under any name, or one lies within the other."""
+    if output.exists() and source.exists() and output.samefile(source):
+        return True
+    output, source = output.resolve(), source.resolve()
+    return output.is_relative_to(source) or source.is_relative_to(output)
+
+
+def _spare_name(target: Path, suffix: str) -> Path:
+    return target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.{suffix}")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    elif path.exists():
+        path.unlink()

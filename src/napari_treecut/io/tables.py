@@ -1,0 +1,35 @@
+"""Tables as CSV or TSV, in which a user's text stays text in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable
+
+from napari_treecut.io.atomic import PathLike, written_safely
+
+Rows = Iterable[Iterable[object]]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def table_text(rows: Rows, delimiter: str = ",") -> str:
+    """The rows, header first, as CSV; with a tab as delimiter, for the clipboard."""
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    writer.writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
+
+
+def write_table(path: PathLike, rows: Rows, overwrite: bool = False) -> None:
+    """Write the rows, header first, as CSV, or as TSV if the name ends in .tsv."""
+    text = table_text(rows, "\t" if str(path).lower().endswith(".tsv") else ",")
+    # Excel reads UTF-8 only after a byte order mark; ASCII needs none.
+    encoding = "ascii" if text.isascii() else "utf-8-sig"
+    with written_safely(path, overwrite) as partial:
+        partial.write_text(text, encoding=encoding, newline="")
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless a quote leads."""
+    if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell
