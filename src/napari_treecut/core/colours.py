@@ -1,0 +1,62 @@
+"""Colours for a tree's nodes: far apart in one cut, and related within a family."""
+
+import colorsys
+
+from napari_treecut.core.classes import Colour
+from napari_treecut.core.hierarchy import Hierarchy
+
+_FIRST_HUE = 0.62
+_LIGHTNESS = (0.42, 0.62, 0.34, 0.54, 0.72)
+_SATURATION = 0.72
+
+
+def tree_colours(
+    hierarchy: Hierarchy, count: int, known: dict[int, Colour]
+) -> dict[int, Colour]:
+    """``known``, and a colour for each node that it lacks.
+
+    The classes of the cut at ``count`` share the hue circle in tree order. A node
+    above them has the colour of its larger child, and one below a shade of its
+    parent's, so moving the cut recolours few pixels.
+    """
+    colours = dict(known)
+    pairs, weights = hierarchy.children.tolist(), hierarchy.weights.tolist()
+    if not colours:
+        for rank, node in enumerate(hierarchy.cut(count)):
+            lightness = _LIGHTNESS[rank % (2 if count <= 8 else len(_LIGHTNESS))]
+            colours[node] = _colour(_FIRST_HUE - rank / max(count, 3), lightness)
+    inner = hierarchy.order.tolist()
+    for node in reversed(inner):
+        coloured = [child for child in pairs[node] if child in colours]
+        if coloured and node not in colours:
+            colours[node] = colours[max(coloured, key=weights.__getitem__)]
+    for rank, node in enumerate(inner):
+        larger, smaller = sorted(pairs[node], key=weights.__getitem__, reverse=True)
+        colours.setdefault(larger, colours[node])
+        if smaller not in colours:
+            colours[smaller] = _shade(colours[node], rank)
+    return colours
+
+
+def parse_colour(colour: str | tuple[float, ...]) -> Colour:
+    """From a CSS name, ``#rrggbb``, or three numbers from 0 to 255."""
+    if isinstance(colour, str):
+        from PIL import ImageColor
+
+        colour = ImageColor.getrgb(colour)[:3]
+    if len(colour) != 3 or not all(0 <= v <= 255 and v == int(v) for v in colour):
+        raise ValueError(f"A colour is three whole numbers from 0 to 255: {colour!r}.")
+    return int(colour[0]), int(colour[1]), int(colour[2])
+
+
+def _shade(colour: Colour, rank: int) -> Colour:
+    hue, lightness, _ = colorsys.rgb_to_hls(*(value / 255 for value in colour))
+    # Golden-ratio steps keep the shades of one family apart from each other.
+    scatter = rank * 0.618034 % 1
+    turn = (0.04 + 0.07 * scatter) * (-1) ** rank
+    return _colour(hue + turn, 0.26 + (lightness - 0.26 + 0.16 + 0.22 * scatter) % 0.54)
+
+
+def _colour(hue: float, lightness: float) -> Colour:
+    red, green, blue = colorsys.hls_to_rgb(hue % 1, lightness, _SATURATION)
+    return round(255 * red), round(255 * green), round(255 * blue)

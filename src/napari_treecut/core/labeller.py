@@ -1,0 +1,121 @@
+"""Runs fitted models over a raster, tile by tile."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from napari_treecut.core.hierarchy import Hierarchy
+from napari_treecut.core.image import Array
+from napari_treecut.core.model import Model
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.raster import Block, Raster
+from napari_treecut.core.threads import thread_map
+from napari_treecut.core.tiles import Triple, Window, cover
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A model that labels all pixels, or divides those of one earlier leaf."""
+
+    model: Model
+    ids: Array
+    """The node of the whole tree that each of the model's leaves is."""
+    within: int = 0
+
+    def restricted(self, block: Block, inside: Array) -> Block:
+        return replace(block, valid=block.valid & inside)
+
+    def divide(self, block: Block, leaves: Array) -> Array:
+        inside = leaves == self.within
+        if not inside.any():
+            return leaves
+        divided = self.ids.take(self.model.label(self.restricted(block, inside)))
+        return np.where(inside, divided, leaves)
+
+
+@dataclass(frozen=True, eq=False)
+class Paint:
+    """Pixels whose leaf the user has set. Later entries win."""
+
+    points: Array = field(default_factory=lambda: np.zeros((4, 0), np.int64))
+    leaves: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+
+    def draw(self, leaves: Array, window: Window) -> None:
+        offsets = self.points[1:] - np.array(window.start)[:, None]
+        inside = (offsets >= 0) & (offsets < np.array(window.shape)[:, None])
+        here = inside.all(axis=0) & (self.points[0] == window.frame)
+        leaves[*offsets[:, here]] = self.leaves[here]
+
+
+@dataclass(frozen=True, eq=False)
+class Labeller:
+    """Everything that makes a leaf map.
+
+    Tiles lie on a fixed grid and see only their own halo, so the labels depend
+    neither on a file's chunks nor on the number of threads or workers.
+    """
+
+    stages: tuple[Stage, ...]
+    min_size: int = 0
+    paint: Paint = field(default_factory=Paint)
+
+    @property
+    def halo(self) -> Triple:
+        return tuple(np.max([s.model.halo for s in self.stages], axis=0).tolist())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        top = max(ids.max(initial=0) for ids in (self.paint.leaves, *self._id_maps))
+        return np.min_scalar_type(top)
+
+    @property
+    def _id_maps(self) -> list[Array]:
+        return [stage.ids for stage in self.stages]
+
+    def label_block(self, block: Block) -> Array:
+        """The leaves by the models alone, before ``min_size`` and paint."""
+        first, *later = self.stages
+        leaves = first.ids.astype(self.dtype).take(first.model.label(block))
+        for stage in later:
+            leaves = stage.divide(block, leaves)
+        return leaves
+
+    def confidence(
+        self, block: Block, leaves: Array, hierarchy: Hierarchy, count: int
+    ) -> Array:
+        """The product of the stages' confidence in the classes of a cut."""
+        owners = hierarchy.owners(count)
+        sure = block.valid.astype(np.float32)
+        # From the last stage back, each turns its pixels into the leaf that it divided.
+        for stage in reversed(self.stages):
+            classes = np.where(owners[stage.ids] > 0, owners[stage.ids], stage.ids)
+            inside = np.isin(leaves, stage.ids[1:])
+            shown = np.where(owners[leaves] > 0, owners[leaves], leaves)
+            shown = np.where(inside, shown, 0).astype(np.int32)
+            own = stage.restricted(block, inside)
+            factor = stage.model.confidence(own, shown, classes.astype(np.int32))
+            sure *= np.where(inside, factor, np.float32(1))
+            if stage.within:
+                leaves = np.where(inside, stage.within, leaves)
+        return np.where(leaves > 0, sure, np.float32(0))
+
+
+def map_tiles(
+    function: Callable[[Block], Array],
+    raster: Raster,
+    halo: Triple,
+    out: Array,
+    progress: Progress,
+) -> Array:
+    """Fill a TZYX array with a function of each tile, read with its halo."""
+
+    def fill(tile: Window) -> None:
+        block = raster.read(tile.grown(halo, raster.shape[1:]))
+        out[tile.index] = function(block)[tile.within(block.window)]
+
+    tiles = cover(raster.shape, raster.tile)
+    for _ in progress.track(thread_map(fill, tiles), len(tiles)):
+        pass
+    return out
