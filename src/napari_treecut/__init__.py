@@ -1,0 +1,53 @@
+"""Unsupervised segmentation that returns a tree of classes.
+
+>>> import napari_treecut as tc
+>>> from skimage.data import coins
+>>> tc.tsmrf_k(coins()).cut(2).labels.shape
+(303, 384)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from napari_treecut.api.archive import load as load
+    from napari_treecut.api.methods import tcut as tcut
+    from napari_treecut.api.methods import tsmrf_b as tsmrf_b
+    from napari_treecut.api.methods import tsmrf_k as tsmrf_k
+    from napari_treecut.api.segmentation import Segmentation as Segmentation
+    from napari_treecut.api.tree import Node as Node
+    from napari_treecut.api.tree import Tree as Tree
+    from napari_treecut.core.image import Image as Image
+    from napari_treecut.core.progress import Cancelled as Cancelled
+    from napari_treecut.io.reading import read as read
+    from napari_treecut.io.reading import read_labels as read_labels
+    from napari_treecut.metrics import Scores as Scores
+    from napari_treecut.metrics import evaluate as evaluate
+
+# Names load on first use, so that napari's plugin discovery imports nothing heavy.
+_HOMES = {
+    "Cancelled": "core.progress",
+    "Image": "core.image",
+    "Node": "api.tree",
+    "Scores": "metrics",
+    "Segmentation": "api.segmentation",
+    "Tree": "api.tree",
+    "evaluate": "metrics",
+    "load": "api.archive",
+    "read": "io.reading",
+    "read_labels": "io.reading",
+    "tcut": "api.methods",
+    "tsmrf_b": "api.methods",
+    "tsmrf_k": "api.methods",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,6 +8,7 @@ from napari_treecut.core.hierarchy import Hierarchy
 _FIRST_HUE = 0.62
 _LIGHTNESS = (0.42, 0.62, 0.34, 0.54, 0.72)
 _SATURATION = 0.72
+_GOLDEN = 0.618034
 
 
 def tree_colours(
@@ -26,6 +27,10 @@ def tree_colours(
             lightness = _LIGHTNESS[rank % (2 if count <= 8 else len(_LIGHTNESS))]
             colours[node] = _colour(_FIRST_HUE - rank / max(count, 3), lightness)
     inner = hierarchy.order.tolist()
+    for rank, node in enumerate(hierarchy.leaves()):
+        if not weights[node] and node not in colours:
+            # A class that the user painted has no relatives.
+            colours[node] = _colour((rank + node) * _GOLDEN, _LIGHTNESS[-1])
     for node in reversed(inner):
         coloured = [child for child in pairs[node] if child in colours]
         if coloured and node not in colours:
@@ -52,7 +57,7 @@ def parse_colour(colour: str | tuple[float, ...]) -> Colour:
 def _shade(colour: Colour, rank: int) -> Colour:
     hue, lightness, _ = colorsys.rgb_to_hls(*(value / 255 for value in colour))
     # Golden-ratio steps keep the shades of one family apart from each other.
-    scatter = rank * 0.618034 % 1
+    scatter = rank * _GOLDEN % 1
     turn = (0.04 + 0.07 * scatter) * (-1) ** rank
     return _colour(hue + turn, 0.26 + (lightness - 0.26 + 0.16 + 0.22 * scatter) % 0.54)
 

@@ -57,6 +57,21 @@ class Hierarchy:
         )
         return leaves._joined(np.reshape(merges, (-1, 2)).tolist(), heights, folded)
 
+    def check(self) -> None:
+        """Raise a ValueError unless the arrays, read from a file, are a tree."""
+        size = len(self.children)
+        per_node = (self.heights, self.folded, self.weights, self.brightness)
+        reached = {self.root}
+        for node in self.order.tolist():
+            pair = set(self.children[node].tolist())
+            if node not in reached or len(pair - reached - {0}) < 2:
+                raise ValueError("its nodes form no tree")
+            reached |= pair
+        inner = np.count_nonzero(self.children[list(reached), 0])
+        sized = all(array.shape == (size,) for array in per_node)
+        if not sized or min(reached) < 1 or inner != len(self.order):
+            raise ValueError("its nodes form no tree")
+
     @property
     def n_leaves(self) -> int:
         return len(self.order) + 1
@@ -172,6 +187,43 @@ class Hierarchy:
             order=self.order[~gone],
             root=sibling if parent == self.root else self.root,
         )
+
+    def pruned(self, empty: Array) -> tuple["Hierarchy", Array]:
+        """Without some leaves. Also maps each node to itself, or to its heir.
+
+        A node that is left with one inner child takes over that child's split, so
+        it stays in the tree for as long as it has two leaves.
+        """
+        pairs, heights = self.children.copy(), self.heights.copy()
+        alive = np.ones(len(pairs), bool)
+        alive[empty] = False
+        heirs, survivor = np.arange(len(pairs), dtype=np.int32), np.arange(len(pairs))
+        slots = np.zeros(len(pairs), np.int32)
+        slots[self.order] = np.arange(len(self.order))
+        order = self.order.copy()
+        for node in self.order[::-1].tolist():
+            first, second = pairs[node] = survivor[pairs[node]]
+            alive[node] = alive[first] or alive[second]
+            if alive[first] and alive[second]:
+                continue
+            order[slots[node]] = 0
+            kept, lost = (first, second) if alive[first] else (second, first)
+            if alive[node]:
+                heirs[self.leaves(lost)] = max(
+                    (leaf for leaf in self.leaves(node) if alive[leaf]),
+                    key=self.weights.__getitem__,
+                )
+            if alive[node] and pairs[kept, 0]:
+                pairs[node], heights[node] = pairs[kept], heights[kept]
+                slots[node] = slots[kept]
+                order[slots[kept]] = node
+            elif alive[node]:
+                survivor[node] = kept
+        root = int(survivor[self.root])
+        order = order[order > 0]
+        return replace(
+            self, children=pairs, heights=heights, order=order, root=root
+        ), heirs
 
     def merged(self, kept: int, moved: int) -> "Hierarchy":
         """Make two nodes siblings under a new last node, which splits after all others."""

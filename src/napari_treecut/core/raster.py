@@ -11,6 +11,7 @@ import numpy as np
 from napari_treecut.core.axes import as_array, as_image
 from napari_treecut.core.image import Array, Geometry, Image, Sliceable
 from napari_treecut.core.options import InputOptions
+from napari_treecut.core.threads import thread_map
 from napari_treecut.core.tiles import Triple, Window
 
 _TILE_VALUES = 2**22
@@ -240,14 +241,45 @@ class Raster:
         spread = (None if p is None else slice(None) for p in self.grid.positions)
         return Block(*self._cleaned(part[:, *spread][:, 0], masks), window)
 
-    def gather(self, points: Sequence[Array]) -> tuple[Array, Array]:
-        """Values (channels first) and validity at TZYX indices. Not for lazy data."""
+    def gather(self, points: Sequence[Array] | Array) -> tuple[Array, Array]:
+        """Values (channels first) and validity at TZYX indices."""
+        if self.is_lazy or not all(isinstance(m, np.ndarray) for m in self.masks):
+            return self._gather_by_tiles(np.array(np.broadcast_arrays(*points)))
         index = tuple(self.grid.own_index(np.broadcast_arrays(*points)))
         data = np.asanyarray(self.image.data)
         axis = self.image.axes.find("C")
         picked = (data[..., None] if axis < 0 else np.moveaxis(data, axis, -1))[index]
         masks = [np.asarray(mask)[index] for mask in self.masks]
         return self._cleaned(np.moveaxis(picked, -1, 0), masks)
+
+    def _gather_by_tiles(self, points: Array) -> tuple[Array, Array]:
+        """Reads once from each group of tiles that holds a point."""
+        flat = points.reshape(4, -1)
+        values = np.zeros((self.n_channels, flat.shape[1]))
+        valid = np.zeros(flat.shape[1], bool)
+        reach = np.multiply((1, *self.tile), (1, 1, 2, 2))
+        cells = np.ravel_multi_index(
+            tuple(flat // reach[:, None]), self.shape // reach + 1
+        )
+        order = np.argsort(cells, kind="stable")
+
+        def read(members: Array) -> None:
+            own = flat[1:, members]
+            start, stop = own.min(axis=1), own.max(axis=1) + 1
+            frame = int(flat[0, members[0]])
+            block = self.read(
+                Window(frame, tuple(start.tolist()), tuple(stop.tolist()))
+            )
+            own -= start[:, None]
+            values[:, members], valid[members] = (
+                block.values[:, *own],
+                block.valid[*own],
+            )
+
+        list(
+            thread_map(read, np.split(order, np.flatnonzero(np.diff(cells[order])) + 1))
+        )
+        return values.reshape(-1, *points.shape[1:]), valid.reshape(points.shape[1:])
 
     def _cleaned(self, part: Array, masks: list[Array]) -> tuple[Array, Array]:
         if self.channels is not None:

@@ -93,29 +93,10 @@ def read_patches(raster: Raster, corners: Array, shape: Triple) -> tuple[Array, 
 
     A box may reach past the raster's edge, where it is not valid.
     """
-    if raster.is_lazy:
-        return _read_lazy_patches(raster, corners, shape)
     offsets = np.indices((1, *shape), sparse=True)
     points = [c[:, None, None, None] + o for c, o in zip(corners, offsets, strict=True)]
     inside = [np.clip(p, 0, n - 1) for p, n in zip(points, raster.shape, strict=True)]
     values, valid = raster.gather(inside)
     for point, clipped in zip(points, inside, strict=True):
         valid &= point == clipped
-    return values, valid
-
-
-def _read_lazy_patches(
-    raster: Raster, corners: Array, shape: Triple
-) -> tuple[Array, Array]:
-    values = np.zeros((raster.n_channels, corners.shape[1], *shape))
-    valid = np.zeros(values.shape[1:], bool)
-
-    def read(box: int) -> None:
-        frame, *start = corners[:, box].tolist()
-        wanted = Window(frame, tuple(start), tuple(np.add(start, shape).tolist()))
-        block = raster.read(wanted.grown((0, 0, 0), raster.shape[1:]))
-        inside = block.window.within(wanted)
-        values[:, box, *inside], valid[box, *inside] = block.values, block.valid
-
-    list(thread_map(read, range(corners.shape[1])))
     return values, valid

@@ -1,0 +1,1 @@
+"""The public methods, and the Segmentation that they return."""

@@ -1,0 +1,324 @@
+"""What every method returns: a cut through a tree of classes."""
+
+import itertools
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_treecut.api import growing
+from napari_treecut.api.leaf_map import LeafMap
+from napari_treecut.api.legend import Legend
+from napari_treecut.api.tree import Node, Tree
+from napari_treecut.core.classes import ClassRecord, Colour
+from napari_treecut.core.colours import parse_colour
+from napari_treecut.core.hierarchy import Hierarchy
+from napari_treecut.core.image import Array, Geometry
+from napari_treecut.core.labeller import Paint
+from napari_treecut.core.options import InputOptions
+from napari_treecut.core.progress import Progress, ProgressCallback
+from napari_treecut.core.raster import Raster
+
+Class = int | Node
+"""A class's number in ``labels``, or any node of ``tree``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """How a result was made."""
+
+    method: str
+    options: Mapping[str, Any]
+    n_channels: int
+    channel_names: tuple[str, ...] | None
+    grouped: bool
+    """Whether its nodes are classes, and not Tcut's connected regions."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentation:
+    """A label image and the tree that it is a cut of.
+
+    It never changes: each edit returns a new one, which shares the leaf map.
+    """
+
+    leaf_map: LeafMap
+    hierarchy: Hierarchy
+    n_classes: int
+    automatic_count: int
+    """The class count that the method would choose."""
+    legend: Legend
+    origin: Origin
+
+    def __repr__(self) -> str:
+        shape, method = self.geometry.shape, self.origin.method
+        return f"<Segmentation by {method}: {self.n_classes} classes, shape {shape}>"
+
+    @cached_property
+    def labels(self) -> Any:
+        """Each pixel's class, and 0 where it is not valid; lazy if the image is."""
+        return self.look_up(self.class_table)
+
+    @cached_property
+    def class_table(self) -> Array:
+        """For each node id, the number of its class; 0 above the cut."""
+        shown = self.hierarchy.cut(self.n_classes)
+        numbers = [self.legend.numbers[node] for node in shown]
+        table = np.zeros(len(self.hierarchy.children), np.min_scalar_type(max(numbers)))
+        table[shown] = numbers
+        return np.asarray(table[self.hierarchy.owners(self.n_classes)])
+
+    @property
+    def leaves(self) -> Any:
+        """Each pixel's leaf, as a node id, shaped like ``labels``."""
+        return self.leaf_map.grid.from_tzyx(self.leaf_map.data)
+
+    def look_up(self, table: Array) -> Any:
+        """``table[leaves]``, for a table with an entry for each node id."""
+        if len(table) < len(self.hierarchy.children):
+            raise ValueError("The table needs an entry for each node id.")
+        return self.leaf_map.grid.from_tzyx(self.leaf_map.looked_up(table))
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.hierarchy, self.n_classes, self.legend, self.leaf_map)
+
+    @property
+    def classes(self) -> list[ClassRecord]:
+        """The number, name and colour of each class, by number."""
+        numbers = self.legend.numbers
+        nodes = sorted(self.tree.classes, key=lambda node: numbers[node.id])
+        return [ClassRecord(numbers[n.id], n.name, n.colour) for n in nodes]
+
+    @property
+    def max_classes(self) -> int:
+        """The highest count that is a look-up. Beyond it, ``cut`` needs the image."""
+        return self.hierarchy.n_leaves
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.leaf_map.grid.geometry
+
+    def node(self, which: Class) -> Node:
+        """The node of a class number, or this tree's version of another cut's node."""
+        if isinstance(which, Node):
+            if which.id not in self.tree:
+                raise ValueError(f"Node {which.id} is no longer in the tree.")
+            return self.tree[which.id]
+        for node in self.tree.classes:
+            if node.number == which:
+                return node
+        numbers = [record.number for record in self.classes]
+        raise ValueError(f"There is no class {which!r}: the classes are {numbers}.")
+
+    def mask(self, which: Class) -> Any:
+        """True on the pixels of a class or node."""
+        table = np.zeros(len(self.hierarchy.children), np.uint8)
+        table[self.hierarchy.subtree(self.node(which).id)] = 1
+        return self.look_up(table).view(bool)
+
+    def confidence(self, progress: ProgressCallback | None = None) -> Any:
+        """How sure each pixel's shown class is: float32 from 0 to 1."""
+        sure = self.leaf_map.confidence(
+            self.hierarchy, self.n_classes, Progress(progress)
+        )
+        return self.leaf_map.grid.from_tzyx(sure)
+
+    def cut(self, n_classes: int, *, keep_numbers: bool = False) -> "Segmentation":
+        """Exactly this many classes, numbered from 1 unless ``keep_numbers``."""
+        count = _checked_count(n_classes, least=1)
+        grown = self._with_leaves(self.hierarchy.root, count, None)
+        result = grown._edited(grown.hierarchy, count)
+        if keep_numbers:
+            return result
+        shown = result.hierarchy.cut(count)
+        return replace(result, legend=result.legend.renumbered(shown))
+
+    def split(
+        self, which: Class, into: int = 2, progress: ProgressCallback | None = None
+    ) -> "Segmentation":
+        """Show a class as so many parts. Past the tree's leaves, this needs the image."""
+        node, parts = self.node(which).id, _checked_count(into, least=2)
+        return self._with_leaves(node, parts, progress)._showing(node, parts)
+
+    def collapse(self, which: Class) -> "Segmentation":
+        """Show a node, with all that is below it, as one class."""
+        return self._showing(self.node(which).id, 1)
+
+    def merge(self, first: Class, second: Class, *more: Class) -> "Segmentation":
+        """Make any classes one, with the number, name and colour of the first."""
+        kept, *others = (self.node(which).id for which in (first, second, *more))
+        covered = [n for node in (kept, *others) for n in self.hierarchy.subtree(node)]
+        if len(set(covered)) < len(covered):
+            raise ValueError(
+                "A class cannot merge with itself or with a part of itself."
+            )
+        result = self
+        for node in (kept, *others):
+            result = result._showing(node, 1)
+        for other in others:
+            tree = result.hierarchy.merged(kept, other)
+            heir = len(tree.children) - 1
+            result = replace(result, legend=result._full_legend.inheriting(heir, kept))
+            result, kept = (
+                replace(result, hierarchy=tree, n_classes=result.n_classes - 1),
+                heir,
+            )
+        return replace(
+            result, automatic_count=min(self.automatic_count, result.max_classes)
+        )
+
+    def rename(self, which: Class, name: str) -> "Segmentation":
+        """Name a class or node. An empty name restores the default."""
+        names = {**self.legend.names, self.node(which).id: str(name)}
+        names = {node: text for node, text in names.items() if text.strip()}
+        return self._relabelled(names=names)
+
+    def recolour(self, which: Class, colour: str | Colour) -> "Segmentation":
+        """Colour it by a CSS name, ``#rrggbb``, or three numbers from 0 to 255."""
+        chosen = {self.node(which).id: parse_colour(colour)}
+        return self._relabelled(colours={**self.tree.colours, **chosen})
+
+    def hide(self, which: Class, hidden: bool = True) -> "Segmentation":
+        """Hide a class in the viewer, or show it again. ``labels`` stays as it is."""
+        node = self.node(which).id
+        marked = set(self.legend.hidden) - set(self.hierarchy.subtree(node))
+        if hidden:
+            return self._relabelled(hidden=frozenset(marked | {node}))
+        path = [node, *self._ancestors(node)][::-1]
+        for above, below in itertools.pairwise(path):
+            if above in marked:
+                marked = marked - {above} | set(self.hierarchy.children[above].tolist())
+                marked -= {below} if below == node else set()
+        return self._relabelled(hidden=frozenset(marked))
+
+    def paint(self, where: ArrayLike, numbers: ArrayLike) -> "Segmentation":
+        """Put pixels in classes by hand. 0 erases, and a new number makes a new class.
+
+        ``where`` is a boolean mask, or a tuple of index arrays as from ``np.nonzero``.
+        """
+        points = growing.tzyx_points(self.leaf_map.grid, where)
+        wanted = np.broadcast_to(np.asarray(numbers), points.shape[1])
+        if wanted.dtype.kind not in "iu" or (wanted < 0).any():
+            raise ValueError("Class numbers are whole numbers from 0.")
+        tree, count, legend = self.hierarchy, self.n_classes, self._full_legend
+        by_number = {legend.numbers[node]: node for node in tree.cut(count)}
+        leaves = np.zeros(len(wanted), np.int32)
+        for number in np.unique(wanted[wanted > 0]).tolist():
+            if number not in by_number:
+                tree, by_number[number] = tree.with_new_leaf()
+                others = {n: k for n, k in legend.numbers.items() if k != number}
+                legend = replace(legend, numbers={**others, by_number[number]: number})
+                count += 1
+            leaves[wanted == number] = tree.heaviest_leaf(by_number[number])
+        painted = self.leaf_map.painted(Paint(points, leaves))
+        return Segmentation(
+            painted, tree, count, self.automatic_count, legend, self.origin
+        )
+
+    def group(self, n_classes: int | None = None) -> "Segmentation":
+        """Make Tcut's regions that look alike one class, wherever they lie."""
+        if self.origin.grouped:
+            return self if n_classes is None else self.cut(n_classes)
+        from napari_treecut import transfer_cut
+
+        regions = self
+        if n_classes is not None and _checked_count(n_classes, 1) > self.n_classes:
+            regions = self.cut(n_classes)
+        model: Any = self.leaf_map.labeller.stages[0].model
+        tree, count = transfer_cut.group(
+            model, regions.hierarchy, regions.n_classes, n_classes
+        )
+        legend = replace(self.legend, colours={}).renumbered(tree.cut(count))
+        origin = replace(self.origin, grouped=True)
+        return Segmentation(regions.leaf_map, tree, count, count, legend, origin)
+
+    def apply(
+        self, image: Any, *, rescale: bool = False, **options: Any
+    ) -> "Segmentation":
+        """Label another image with these classes, numbers, names and colours.
+
+        Takes ``channel_axis``, ``time_axis``, ``mask``, ``nodata``, ``spacing`` and
+        ``progress``, as the methods do. ``rescale`` refits the channels' scaling, for
+        an image of another unit or exposure.
+        """
+        given = InputOptions(**options)
+        raster = Raster.open(image, given)
+        raster = raster.matching(self.origin.n_channels, self.origin.channel_names)
+        source = self.group()
+        leaf_map = growing.transferred(
+            source.leaf_map, source.hierarchy, raster, rescale, Progress(given.progress)
+        )
+        return replace(source, leaf_map=leaf_map)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a ``.treecut`` file, which ``load`` opens for editing or ``apply``."""
+        from napari_treecut.api.archive import save
+
+        save(self, path, overwrite)
+
+    def export(
+        self,
+        path: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        progress: ProgressCallback | None = None,
+    ) -> None:
+        """Write the labels, their polygons or the class table, as the suffix says."""
+        from napari_treecut.io.writing import write_labels
+
+        write_labels(
+            path, self.labels, self.geometry, self.classes, overwrite, progress
+        )
+
+    @property
+    def _full_legend(self) -> Legend:
+        """With the default colours written out, so that they outlast an edit."""
+        return replace(self.legend, colours=self.tree.colours)
+
+    def _relabelled(self, **changes: Any) -> "Segmentation":
+        return replace(self, legend=replace(self.legend, **changes))
+
+    def _edited(self, hierarchy: Hierarchy, count: int) -> "Segmentation":
+        legend = self._full_legend.numbering(hierarchy.cut(count))
+        return replace(self, hierarchy=hierarchy, n_classes=count, legend=legend)
+
+    def _ancestors(self, node: int) -> list[int]:
+        ancestors = []
+        while node := int(self.hierarchy.parents[node]):
+            ancestors.append(node)
+        return ancestors
+
+    def _showing(self, node: int, parts: int) -> "Segmentation":
+        """With a node shown as so many classes, and the rest of the cut as it is."""
+        order = self.hierarchy.order
+        inside = np.isin(order, self.hierarchy.subtree(node))
+        split = np.arange(len(order)) < self.n_classes - 1
+        first = {*order[split & ~inside], *order[inside][: parts - 1]}
+        first.update(self._ancestors(node))
+        return self._edited(self.hierarchy.splitting_first(first), len(first) + 1)
+
+    def _with_leaves(
+        self, node: int, count: int, progress: ProgressCallback | None
+    ) -> "Segmentation":
+        if len(self.hierarchy.leaves(node)) >= count:
+            return self
+        leaf_map, hierarchy = growing.with_leaves(
+            self.leaf_map, self.hierarchy, node, count, Progress(progress)
+        )
+        return replace(
+            self, leaf_map=leaf_map, hierarchy=hierarchy, legend=self._full_legend
+        )
+
+
+def _checked_count(count: int, least: int) -> int:
+    if not hasattr(count, "__index__") or count < least:
+        raise ValueError(
+            f"The class count must be a whole number from {least}: {count!r}."
+        )
+    return operator.index(count)

@@ -1,0 +1,185 @@
+"""A result's tree, as users read it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from napari_treecut.api.leaf_map import LeafMap
+from napari_treecut.api.legend import Legend
+from napari_treecut.core.classes import Colour
+from napari_treecut.core.colours import tree_colours
+from napari_treecut.core.hierarchy import Hierarchy
+from napari_treecut.core.image import Array
+from napari_treecut.core.statistics import Statistics, padded
+
+
+@dataclass(frozen=True)
+class Node:
+    """A class, a group of classes, or a part of one."""
+
+    id: int
+    """The same in every cut and edit of one result."""
+    tree: "Tree" = field(repr=False)
+
+    @property
+    def parent(self) -> "Node | None":
+        parent = self.tree.hierarchy.parents[self.id]
+        while parent and not self.tree.lists(parent):
+            parent = self.tree.hierarchy.parents[parent]
+        return Node(int(parent), self.tree) if parent else None
+
+    @property
+    def children(self) -> tuple["Node", ...]:
+        pair = self.tree.hierarchy.children[self.id].tolist()
+        nodes = [Node(child, self.tree) for child in pair if child]
+        return tuple(
+            listed
+            for node in nodes
+            for listed in ((node,) if self.tree.lists(node.id) else node.children)
+        )
+
+    @property
+    def number(self) -> int | None:
+        """Its value in ``labels``, if it is a class of the present cut."""
+        return self.tree.legend.numbers[self.id] if self.id in self.tree.shown else None
+
+    @property
+    def name(self) -> str:
+        legend = self.tree.legend
+        if self.id in legend.names:
+            return legend.names[self.id]
+        if self.id in legend.numbers:
+            return f"Class {legend.numbers[self.id]}"
+        return "All" if self.id == self.tree.hierarchy.root else f"Node {self.id}"
+
+    @property
+    def colour(self) -> Colour:
+        return self.tree.colours[self.id]
+
+    @property
+    def hidden(self) -> bool:
+        """Whether it, or a node above it, is hidden."""
+        hidden, node = self.tree.legend.hidden, self.id
+        while hidden and node and node not in hidden:
+            node = self.tree.hierarchy.parents[node]
+        return node in hidden
+
+    @property
+    def size(self) -> int:
+        """Its pixel count; for lazy labels, estimated from a sample."""
+        return int(self.tree.sizes[self.id])
+
+    @property
+    def share(self) -> float:
+        """Its share of the valid pixels."""
+        return self.size / max(self.tree.root.size, 1)
+
+    @property
+    def gain(self) -> float:
+        """The gain of its split (TS-MRF) or the height of its merge (Tcut)."""
+        return float(self.tree.hierarchy.heights[self.id])
+
+    @property
+    def mean(self) -> Array:
+        """Per channel, in the image's units."""
+        return self.tree.statistics.mean(self._measured)
+
+    @property
+    def spread(self) -> Array:
+        """The standard deviation of each channel."""
+        return np.asarray(np.sqrt(self.tree.statistics.variance(self._measured)))
+
+    @property
+    def covariance(self) -> Array:
+        return self.tree.statistics.covariance(self._measured)
+
+    @property
+    def _measured(self) -> int:
+        """Itself or, if it is too small to have been sampled, an ancestor."""
+        node, parents = self.id, self.tree.hierarchy.parents
+        while self.size and parents[node] and not self.tree.statistics.counts[node]:
+            node = parents[node]
+        return node
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tree:
+    """All nodes, above and below the cut. Iterate over it, or index it by id."""
+
+    hierarchy: Hierarchy
+    count: int
+    legend: Legend
+    leaf_map: LeafMap
+
+    @property
+    def root(self) -> Node:
+        return Node(self.hierarchy.root, self)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """In tree order, each before its descendants."""
+        return [Node(node, self) for node in self.hierarchy.nodes if self.lists(node)]
+
+    @property
+    def classes(self) -> list[Node]:
+        """The nodes of the present cut, in tree order."""
+        return [Node(node, self) for node in self.hierarchy.cut(self.count)]
+
+    @property
+    def leaves(self) -> list[Node]:
+        """The finest classes that a cut can show."""
+        return [Node(node, self) for node in self.hierarchy.leaves()]
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes)
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __contains__(self, node: int) -> bool:
+        parents = self.hierarchy.parents
+        return node == self.hierarchy.root or bool(
+            0 < node < len(parents) and parents[node]
+        )
+
+    def __getitem__(self, node: int) -> Node:
+        if node not in self:
+            raise KeyError(f"The tree has no node {node}.")
+        return Node(int(node), self)
+
+    def __repr__(self) -> str:
+        lines, stack = [], [(self.root, 0)]
+        while stack:
+            node, depth = stack.pop()
+            lines.append(f"{'  ' * depth}{node.name}: {node.share:.1%}")
+            if node.number is None:
+                stack += [(child, depth + 1) for child in reversed(node.children)]
+        return "\n".join(lines)
+
+    def lists(self, node: int) -> bool:
+        """False for a step within a split into several children."""
+        return (
+            not self.hierarchy.folded[node]
+            or node == self.hierarchy.root
+            or node in self.shown
+            or node in self.legend.names
+        )
+
+    @cached_property
+    def shown(self) -> frozenset[int]:
+        return frozenset(self.hierarchy.cut(self.count))
+
+    @cached_property
+    def colours(self) -> dict[int, Colour]:
+        return tree_colours(self.hierarchy, self.count, dict(self.legend.colours))
+
+    @cached_property
+    def sizes(self) -> Array:
+        per_leaf = padded(self.leaf_map.sizes, len(self.hierarchy.children))
+        return self.hierarchy.totals(per_leaf)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        return self.leaf_map.statistics.up(self.hierarchy)
