@@ -19,13 +19,17 @@ def table_text(rows: Rows, delimiter: str = ",") -> str:
     return text.getvalue()
 
 
+def table_bytes(rows: Rows, delimiter: str = ",") -> bytes:
+    text = table_text(rows, delimiter)
+    # Excel reads UTF-8 only after a byte order mark; ASCII needs none.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
 def write_table(path: PathLike, rows: Rows, overwrite: bool = False) -> None:
     """Write the rows, header first, as CSV, or as TSV if the name ends in .tsv."""
-    text = table_text(rows, "\t" if str(path).lower().endswith(".tsv") else ",")
-    # Excel reads UTF-8 only after a byte order mark; ASCII needs none.
-    encoding = "ascii" if text.isascii() else "utf-8-sig"
+    delimiter = "\t" if str(path).lower().endswith(".tsv") else ","
     with written_safely(path, overwrite) as partial:
-        partial.write_text(text, encoding=encoding, newline="")
+        partial.write_bytes(table_bytes(rows, delimiter))
 
 
 def _inert(cell: object) -> object:

@@ -1,0 +1,155 @@
+"""How many pixels each class has, and how much ground or volume they cover."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from napari_treecut.core.classes import ClassRecord, Colour
+from napari_treecut.core.image import Array, Geometry
+from napari_treecut.core.lookup import count_values
+from napari_treecut.io.lazy import Window
+
+_DENSE_LABELS = 1 << 20
+
+
+@dataclass
+class Tally:
+    """The pixels and the area of each label value that occurs."""
+
+    pixels: Counter[int] = field(default_factory=Counter)
+    areas: Counter[int] = field(default_factory=Counter)
+
+    def add(self, other: "Tally") -> None:
+        self.pixels.update(other.pixels)
+        self.areas.update(other.areas)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The size of a grid's pixels."""
+
+    size: float | None
+    unit: str | None
+    noun: str = "area"
+
+    def tally(self, window: Window, block: Array) -> Tally:
+        if (top := int(block.max())) < _DENSE_LABELS:
+            values = np.arange(top + 1)
+        else:
+            values, inverse = np.unique(block, return_inverse=True)
+            block = inverse.reshape(block.shape)
+        pixels = count_values(block, len(values))
+        areas = self._areas(window, block, pixels)
+        present = np.flatnonzero(pixels)
+        return Tally(
+            *(
+                Counter(dict(zip(values[present].tolist(), each.tolist(), strict=True)))
+                for each in (pixels[present], areas[present])
+            )
+        )
+
+    def _areas(self, window: Window, block: Array, pixels: Array) -> Array:
+        return pixels * (self.size or 0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnEllipsoid(Measure):
+    """A longitude and latitude grid, whose pixels shrink towards the poles."""
+
+    axes: str
+    latitude: tuple[float, float, float]
+    """In radians: for each column, for each row, and at the grid's corner."""
+    width: float
+    """Of a pixel, in radians of longitude."""
+    semi_minor: float
+    eccentricity: float
+
+    def _areas(self, window: Window, block: Array, pixels: Array) -> Array:
+        at = dict(zip(self.axes, np.ogrid[window], strict=True))
+        per_column, per_row, corner = self.latitude
+        centres = corner + per_row * (at["Y"] + 0.5)
+        if per_column:
+            centres = centres + per_column * (at["X"] + 0.5)
+        half = math.hypot(per_column, per_row) / 2
+        sizes = self.width * (self._zone(centres + half) - self._zone(centres - half))
+        weights = np.broadcast_to(sizes, block.shape).ravel()
+        return np.bincount(block.ravel(), weights, len(pixels))
+
+    def _zone(self, latitude: Array) -> Array:
+        """The area from the equator to a latitude, for a radian of longitude."""
+        sine, e = np.sin(np.clip(latitude, -np.pi / 2, np.pi / 2)), self.eccentricity
+        bulge = np.arctanh(e * sine) / e if e else sine
+        return np.asarray(
+            self.semi_minor**2 / 2 * (sine / (1 - (e * sine) ** 2) + bulge)
+        )
+
+
+def measure_of(geometry: Geometry) -> Measure:
+    place = geometry.georeference
+    if place is not None and place.crs and {"Y", "X"} <= set(geometry.axes):
+        return _on_map(geometry.axes, place.crs, place.transform)
+    if geometry.spacing is None:
+        return Measure(None, None)
+    rank = len(geometry.spacing) - 1
+    unit = geometry.unit and geometry.unit + ("", "^2", "^3")[rank]
+    return Measure(
+        math.prod(geometry.spacing), unit, ("length", "area", "volume")[rank]
+    )
+
+
+def _on_map(axes: str, wkt: str, transform: Sequence[float]) -> Measure:
+    from rasterio.crs import CRS
+
+    a, b, _, d, e, f = transform
+    crs = CRS.from_wkt(wkt)
+    factor = crs.units_factor[1]
+    size = abs(a * e - b * d) * factor**2
+    if not crs.is_geographic:
+        return Measure(size, "m^2")
+    import pyproj
+
+    ellipsoid = pyproj.CRS.from_wkt(wkt).ellipsoid
+    assert ellipsoid is not None
+    major, minor = ellipsoid.semi_major_metre, ellipsoid.semi_minor_metre
+    return _OnEllipsoid(
+        size,
+        "m^2",
+        axes=axes,
+        latitude=(d * factor, e * factor, f * factor),
+        width=size / math.hypot(d * factor, e * factor),
+        semi_minor=minor,
+        eccentricity=math.sqrt(1 - (minor / major) ** 2),
+    )
+
+
+def class_rows(
+    tally: Tally, geometry: Geometry, classes: Sequence[ClassRecord]
+) -> list[list[object]]:
+    """The class table, header first. Shares are of the pixels that have a class."""
+    measure = measure_of(geometry)
+    total = tally.pixels.total() - tally.pixels[0]
+    rows: list[list[object]] = [
+        ["class", "name", "colour", "pixels", "share", measure.noun, "unit"]
+    ]
+    for record in classes:
+        pixels = tally.pixels[record.number]
+        area = float(f"{tally.areas[record.number]:.12g}") if measure.size else pixels
+        rows.append(
+            [
+                record.number,
+                record.name,
+                hex_colour(record.colour),
+                pixels,
+                round(pixels / max(total, 1), 6),
+                area,
+                measure.unit if measure.size else "pixel",
+            ]
+        )
+    return rows
+
+
+def hex_colour(colour: Colour) -> str:
+    return f"#{bytes(colour).hex()}"

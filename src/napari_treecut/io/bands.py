@@ -1,0 +1,54 @@
+"""A subset of an image's channels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.io import views
+from napari_treecut.io.errors import Refusal
+
+Bands = Sequence[int | str]
+"""Channels by name, or by index from 0."""
+
+
+def select_bands(image: Image, bands: Bands) -> Image:
+    """The image with these channels alone, in this order. A lazy image stays lazy."""
+    indices = band_indices(image, bands)
+    axis = image.axes.find("C")
+    if axis < 0 or indices == list(range(image.data.shape[axis])):
+        return image
+
+    def subset(level: Sliceable) -> Sliceable:
+        if isinstance(level, np.ndarray):
+            return level.take(indices, axis)
+        return views.taken(level, axis, indices)
+
+    names = image.channel_names
+    return replace(
+        image,
+        data=subset(image.data),
+        overviews=tuple(map(subset, image.overviews)),
+        channel_names=names and tuple(names[index] for index in indices),
+        rgb=False if image.rgb else image.rgb,
+    )
+
+
+def band_indices(image: Image, bands: Bands) -> list[int]:
+    count = image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
+    names = [name.strip().casefold() for name in image.channel_names or ()]
+    if isinstance(bands, str) or len(bands) == 0:
+        raise Refusal(f"give the bands as a list of names or indices, not {bands!r}.")
+    indices = []
+    for band in bands:
+        if not isinstance(band, str):
+            if not -count <= band < count:
+                raise Refusal(f"a band is out of range: the image has {count}.")
+            indices.append(int(band) % count)
+        elif (name := band.strip().casefold()) in names:
+            indices.append(names.index(name))
+        else:
+            known = ", ".join((image.channel_names or ("none is named",))[:16])
+            raise Refusal(f"there is no band named {band!r} ({known}).")
+    return indices

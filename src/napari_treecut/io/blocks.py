@@ -1,0 +1,110 @@
+"""Runs a function on each block of a label image: on threads, or on a cluster."""
+
+import itertools
+import sys
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.threads import thread_map
+from napari_treecut.io.lazy import Window, cut_on_grid, whole
+
+R = TypeVar("R")
+
+BLOCK_SIDE = 2048
+# Blocks are taken column by column within bands this many rows high. Neighbours then
+# follow each other soon, while the file's tiles that they share are still cached.
+_BAND_ROWS = 4096
+
+
+def for_each_block(
+    labels: Any,
+    work: Callable[[Window, Array], R],
+    collect: Callable[[R], object],
+    progress: Progress,
+) -> None:
+    """Call ``work`` where each block is computed, and ``collect`` here, in any order.
+
+    ``labels`` is a numpy or a dask array. Each dask chunk is computed once, and
+    dropped when ``work`` returns.
+    """
+    if isinstance(labels, np.ndarray):
+        cell = (1,) * (labels.ndim - 2) + (BLOCK_SIDE,) * min(labels.ndim, 2)
+        windows = [part for _, part in cut_on_grid(whole(labels.shape), cell)]
+        results: Any = thread_map(lambda at: work(at, labels[at]), windows)
+        total = len(windows)
+    else:
+        chunks, client = _chunks(labels), _active_client()
+        total = len(chunks)
+        if client is None:
+            results = _on_threads(labels, chunks, work)
+        else:
+            results = _on_cluster(labels, chunks, work, client)
+    progress(0)
+    # Closed at once, so that no work goes on while a failed output is removed.
+    with closing(results):
+        for result in progress.track(results, total):
+            collect(result)
+
+
+Chunk = tuple[tuple[int, ...], Window]
+
+
+def _chunks(labels: Any) -> list[Chunk]:
+    sides = [
+        enumerate(itertools.pairwise(itertools.accumulate(lengths, initial=0)))
+        for lengths in labels.chunks
+    ]
+    chunks = [
+        (tuple(i for i, _ in box), tuple(slice(*span) for _, span in box))
+        for box in itertools.product(*sides)
+        if all(start < stop for _, (start, stop) in box)
+    ]
+    if labels.ndim > 1:
+        chunks.sort(key=lambda c: (c[0][:-2], c[1][-2].start // _BAND_ROWS, c[0][-1]))
+    return chunks
+
+
+def _active_client() -> Any:
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    try:
+        return distributed.default_client()
+    except ValueError:
+        return None
+
+
+def _on_threads(
+    labels: Any, chunks: list[Chunk], work: Callable[[Window, Array], R]
+) -> Generator[R, None, None]:
+    from dask.local import get_sync
+    from dask.optimization import cull
+
+    graph = dict(labels.__dask_graph__())
+
+    def compute(chunk: Chunk) -> R:
+        key = (labels.name, *chunk[0])
+        return work(chunk[1], np.asarray(get_sync(cull(graph, [key])[0], key)))
+
+    yield from thread_map(compute, chunks)
+
+
+def _on_cluster(
+    labels: Any, chunks: list[Chunk], work: Callable[[Window, Array], R], client: Any
+) -> Generator[R, None, None]:
+    import dask
+    from distributed import as_completed
+
+    blocks, task = labels.to_delayed(), dask.delayed(work, pure=False)
+    tasks = [task(window, blocks[index]) for index, window in chunks]
+    # Only the queue holds the futures, so each result is freed once it is collected.
+    pending = as_completed(client.compute(tasks))
+    try:
+        for batch in pending.batches():
+            yield from client.gather(batch)
+    finally:
+        client.cancel(list(pending.futures))

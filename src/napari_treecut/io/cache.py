@@ -1,0 +1,135 @@
+"""What a process keeps between reads: decoded blocks, and open files."""
+
+import math
+import os
+import threading
+import uuid
+import weakref
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.io.lazy import (
+    LazyArray,
+    Window,
+    cut_on_grid,
+    grid_cell,
+    relative,
+    whole,
+    window_shape,
+)
+
+CACHE_BYTES = 1 << 28
+_LEAST_BLOCK_BYTES = 1 << 18
+
+
+def cached(source: LazyArray) -> LazyArray:
+    """Decode each compressed block once, though neighbouring windows overlap it.
+
+    The halo of a window reaches into the blocks all around it, which without a cache
+    would multiply the cost of reading by up to nine.
+    """
+    block = list(source.chunks)
+    # Strips of one row would each cost more to look up than to decode.
+    for axis in reversed(range(source.ndim)):
+        while (
+            math.prod(block) * source.dtype.itemsize < _LEAST_BLOCK_BYTES
+            and block[axis] < source.shape[axis]
+        ):
+            block[axis] *= 2
+    return replace(source, read=partial(_read_blocks, source, block, uuid.uuid4().hex))
+
+
+def _read_blocks(
+    source: LazyArray, block: list[int], name: str, window: Window
+) -> Array:
+    if window == whole(source.shape):
+        return source.read(window)
+    out = None
+    for index, part in cut_on_grid(window, block):
+        cell = grid_cell(index, block, source.shape)
+        pixels = _BLOCKS.get((name, index), partial(source.read, cell))
+        if out is None:
+            # The file's own memory layout makes each copy a plain one.
+            out = np.empty_like(pixels, shape=window_shape(window))
+        out[relative(part, window)] = pixels[relative(part, cell)]
+    assert out is not None
+    return out
+
+
+@dataclass
+class _Entry:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    pixels: Array | None = None
+    nbytes: int = 0
+
+
+class _BlockCache:
+    """The blocks last used. Two threads that want one block decode it once."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._nbytes = 0
+
+    def get(self, key: Hashable, decode: Callable[[], Array]) -> Array:
+        with self._lock:
+            entry = self._entries.setdefault(key, _Entry())
+            self._entries.move_to_end(key)
+        with entry.lock:
+            if entry.pixels is None:
+                entry.pixels = decode()
+                self._count(key, entry, entry.pixels.nbytes)
+            return entry.pixels
+
+    def _count(self, key: Hashable, entry: _Entry, nbytes: int) -> None:
+        with self._lock:
+            if self._entries.get(key) is entry:
+                entry.nbytes = nbytes
+                self._nbytes += nbytes
+            while self._nbytes > CACHE_BYTES and len(self._entries) > 1:
+                self._nbytes -= self._entries.popitem(last=False)[1].nbytes
+
+
+_BLOCKS = _BlockCache()
+
+
+class Handles:
+    """Open copies of one file, each lent to one thread at a time.
+
+    A pickled or forked copy opens its own. They close when this object is dropped.
+    """
+
+    def __init__(self, open_file: Callable[[], Any]) -> None:
+        self._open_file = open_file
+        self._idle: dict[int, deque[Any]] = {}
+        weakref.finalize(self, _close_all, self._idle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Handles, (self._open_file,)
+
+    @contextmanager
+    def borrow(self) -> Iterator[Any]:
+        idle = self._idle.setdefault(os.getpid(), deque())
+        try:
+            handle = idle.pop()
+        except IndexError:
+            handle = self._open_file()
+        try:
+            yield handle
+        finally:
+            idle.append(handle)
+
+
+def _close_all(idle: dict[int, deque[Any]]) -> None:
+    for handle in idle.get(os.getpid(), ()):
+        handle.close()

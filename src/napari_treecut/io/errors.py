@@ -1,0 +1,58 @@
+"""One line for whatever is wrong with a file: its name, and the cause."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from napari_treecut.core.image import Array
+from napari_treecut.io.atomic import PathLike
+from napari_treecut.io.lazy import LazyArray, Window
+
+
+class BadFile(ValueError):
+    """A file that cannot be used. The message starts with its name."""
+
+
+class Refusal(ValueError):
+    """A cause in our own words, to which ``blamed_on`` adds the file's name."""
+
+
+@contextmanager
+def blamed_on(path: PathLike) -> Iterator[None]:
+    """Report any failure to read as a ``BadFile``.
+
+    Decoders raise errors of every class on damaged input, so none is left out.
+    """
+    try:
+        yield
+    except BadFile:
+        raise
+    except Exception as error:
+        raise BadFile(f"{path}: {_cause(error)}") from error
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, Refusal):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "there is not enough memory to read it. Save it as a tiled TIFF."
+    if isinstance(error, OSError) and error.errno:
+        return f"{error.strerror}."
+    # GDAL's own words are at the end of a chain of errors.
+    while error.__cause__ is not None:
+        error = error.__cause__
+    detail = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    return f"the file is damaged, truncated or not an image ({detail})."
+
+
+def blaming(source: LazyArray, path: PathLike) -> LazyArray:
+    """The same array, whose later failures name the file too."""
+    return replace(source, read=partial(_read_blaming, source.read, path))
+
+
+def _read_blaming(
+    read: Callable[[Window], Array], path: PathLike, window: Window
+) -> Array:
+    with blamed_on(path):
+        return read(window)

@@ -1,0 +1,45 @@
+"""Sizes past which a file is read by windows, or refused."""
+
+import math
+from collections.abc import Sequence
+
+from napari_treecut.io.errors import Refusal
+
+LAZY_BYTES = 1 << 28
+LAZY_PIXELS = 1 << 26
+"""An image with more bytes, or more pixels, stays in its file."""
+
+MAX_VALUES = 500_000_000_000
+MAX_SIDE = 2_000_000
+MAX_BLOCK_BYTES = 1 << 32
+"""Of a piece that can only be decoded whole: a tile, strip or chunk, or a PNG."""
+
+
+def check_shape(shape: Sequence[int]) -> None:
+    if math.prod(shape) == 0:
+        raise Refusal(f"it holds no pixels: its shape is {sides(shape)}.")
+    if math.prod(shape) > MAX_VALUES or max(shape, default=1) > MAX_SIDE:
+        raise Refusal(
+            f"its header claims a size of {sides(shape)}, past the limit of "
+            f"{MAX_SIDE:,} a side and {MAX_VALUES:,} values. It may be damaged."
+        )
+
+
+def check_block(shape: Sequence[int], itemsize: int) -> None:
+    if math.prod(shape) * itemsize > MAX_BLOCK_BYTES:
+        raise Refusal(
+            f"its header claims a size of {sides(shape)} in one piece, past the limit "
+            f"of {MAX_BLOCK_BYTES >> 30} GiB. If that is true, save it as a tiled TIFF."
+        )
+
+
+def check_length(needed: int, present: int) -> None:
+    if needed > present:
+        raise Refusal(
+            f"the file is truncated or damaged: the size in its header takes "
+            f"{needed:,} bytes, and it has {present:,}."
+        )
+
+
+def sides(shape: Sequence[int]) -> str:
+    return " × ".join(map(str, shape))

@@ -1,0 +1,210 @@
+"""GeoTIFF, ENVI, JPEG 2000, VRT and whatever else GDAL reads."""
+
+import math
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning
+
+from napari_treecut.core.image import Array, Georeference
+from napari_treecut.io.cache import Handles, cached
+from napari_treecut.io.errors import Refusal
+from napari_treecut.io.lazy import LazyArray, Window, window_shape
+from napari_treecut.io.limits import check_block, check_length, check_shape
+from napari_treecut.io.stored import Stored
+from napari_treecut.io.units import find_unit
+
+# GDAL's default is a twentieth of the machine's memory. We keep blocks ourselves.
+_GDAL_CACHE_BYTES = 1 << 26
+_NOMINAL_CHUNK = 256
+_WARNINGS_LOCK = threading.Lock()
+_RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+_ENVI_SUFFIXES = ("", ".raw", ".img", ".dat", ".bsq", ".bil", ".bip", ".bin", ".cube")
+
+
+def open_raster(path: Path) -> Stored:
+    if "GDAL_CACHEMAX" not in os.environ:
+        rasterio.env.set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE_BYTES)
+    if path.suffix.lower() == ".hdr":
+        path = _beside_header(path)
+    with _open(path) as dataset:
+        _check(dataset, path)
+        levels = [_pixels(dataset, path)]
+        for level in range(len(dataset.overviews(1))):
+            with _open(path, level) as overview:
+                levels.append(_pixels(overview, path, level))
+        roles = dataset.colorinterp
+        alpha = roles.index(ColorInterp.alpha) if ColorInterp.alpha in roles else None
+        has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        stored = Stored(
+            tuple(levels),
+            "CYX",
+            channel_names=_band_names(dataset),
+            nodata=dataset.nodatavals,
+            masks=(_mask_band(dataset, path),) if has_mask else (),
+            alpha=alpha,
+            alpha_by_default=True,
+            palette=_palette(dataset),
+            rgb=tuple(role for role in roles if role != ColorInterp.alpha) == _RGB,
+        )
+        return _placed(stored, dataset)
+
+
+def with_map_metadata(stored: Stored, path: Path) -> Stored:
+    """Add what GDAL knows of a file whose pixels another library reads."""
+    with _open(path) as dataset:
+        if dataset.nodata is not None:
+            stored = replace(stored, nodata=(dataset.nodata,))
+        return _placed(stored, dataset)
+
+
+def _open(path: Path, level: int | None = None) -> Any:
+    options = {} if level is None else {"overview_level": level}
+    # Direct reads take only a window's own bytes from an uncompressed TIFF.
+    with quiet_about_georeference(), rasterio.Env(GTIFF_DIRECT_IO=True):
+        return rasterio.open(path, **options)
+
+
+@contextmanager
+def quiet_about_georeference() -> Iterator[None]:
+    """An image need not be a map."""
+    # Python's warning filters are shared by all threads.
+    with _WARNINGS_LOCK, warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        yield
+
+
+def _beside_header(header: Path) -> Path:
+    """GDAL opens an ENVI image by its data file, but people pick the header."""
+    names = {(header.stem + suffix).lower() for suffix in _ENVI_SUFFIXES}
+    for path in sorted(header.parent.iterdir()):
+        if path.name.lower() in names and path.is_file():
+            return path
+    raise Refusal("the data file of this header is not beside it.")
+
+
+def _check(dataset: Any, path: Path) -> None:
+    if dataset.count == 0:
+        raise Refusal(
+            f"it holds {len(dataset.subdatasets)} data sets, not one image. Pick "
+            "those you need with gdalbuildvrt or gdal_translate."
+        )
+    if dataset.dtypes[0].startswith("complex"):
+        raise Refusal("its values are complex. Save their magnitude.")
+    shape = (dataset.count, *dataset.shape)
+    check_shape(shape)
+    if dataset.driver in ("ENVI", "EHdr"):
+        # GDAL reads what is missing from such a file as zeros.
+        header = dataset.tags(ns="ENVI")
+        size = math.prod(shape) * np.dtype(dataset.dtypes[0]).itemsize
+        if header.get("file_compression", "0") == "0":
+            check_length(
+                int(header.get("header_offset", 0)) + size, path.stat().st_size
+            )
+    if dataset.driver == "VRT":
+        for source in dataset.files:
+            if not source.startswith("/vsi") and not Path(source).exists():
+                raise Refusal(f"its source {source} is missing.")
+
+
+def _pixels(dataset: Any, path: Path, level: int | None = None) -> LazyArray:
+    dtype = np.result_type(*dataset.dtypes)
+    shape = (dataset.count, *dataset.shape)
+    interleaved = dataset.interleaving == Interleaving.pixel
+    handles = Handles(partial(_open, path, level))
+    read = partial(_read_pixels, handles, dtype, interleaved)
+    bands = 1 if dataset.interleaving == Interleaving.band else dataset.count
+    if dataset.driver == "GTiff" and dataset.compression is None:
+        return LazyArray(shape, dtype, (bands, _NOMINAL_CHUNK, _NOMINAL_CHUNK), read)
+    chunks = (bands, *dataset.block_shapes[0])
+    if dataset.driver == "VRT":
+        # Its own blocks are nominal, and smaller than those of most sources.
+        chunks = (1, 4 * _NOMINAL_CHUNK, 4 * _NOMINAL_CHUNK)
+    check_block(chunks, dtype.itemsize)
+    return cached(LazyArray(shape, dtype, chunks, read))
+
+
+def _read_pixels(
+    handles: Handles, dtype: np.dtype[Any], interleaved: bool, window: Window
+) -> Array:
+    count, height, width = window_shape(window)
+    # GDAL is up to seven times as fast into the file's own layout.
+    if interleaved:
+        out = np.empty((height, width, count), dtype).transpose(2, 0, 1)
+    else:
+        out = np.empty((count, height, width), dtype)
+    bands = range(window[0].start + 1, window[0].stop + 1)
+    with handles.borrow() as dataset, rasterio.Env():
+        if len(set(dataset.dtypes)) == 1:
+            dataset.read(list(bands), out=out, window=_bounds(window))
+        else:
+            for plane, band in zip(out, bands, strict=True):
+                plane[...] = dataset.read(band, window=_bounds(window))
+    return out
+
+
+def _mask_band(dataset: Any, path: Path) -> LazyArray:
+    read = partial(_read_mask, Handles(partial(_open, path)))
+    chunks = dataset.block_shapes[0]
+    return cached(LazyArray(dataset.shape, np.dtype(np.uint8), chunks, read))
+
+
+def _read_mask(handles: Handles, window: Window) -> Array:
+    with handles.borrow() as dataset, rasterio.Env():
+        return np.asarray(dataset.read_masks(1, window=_bounds(window)))
+
+
+def _bounds(window: Window) -> tuple[tuple[int, int], ...]:
+    return tuple((side.start, side.stop) for side in window[-2:])
+
+
+def _band_names(dataset: Any) -> tuple[str, ...] | None:
+    if not any(dataset.descriptions):
+        return None
+    return tuple(
+        name or f"band {band}" for band, name in enumerate(dataset.descriptions, 1)
+    )
+
+
+def _palette(dataset: Any) -> Array | None:
+    # A table on deeper values is a way to show them, not what they mean.
+    if dataset.colorinterp != (ColorInterp.palette,) or dataset.dtypes != ("uint8",):
+        return None
+    return np.array(list(dataset.colormap(1).values()), np.uint8)
+
+
+def _placed(stored: Stored, dataset: Any) -> Stored:
+    transform, crs = dataset.transform, dataset.crs
+    if transform.is_identity and not crs:
+        return stored
+    a, b, _, d, e, _ = coefficients = tuple(transform)[:6]
+    size, unit = _map_unit(crs)
+    return replace(
+        stored,
+        georeference=Georeference(
+            crs.to_wkt(version="WKT2_2019") if crs else None, coefficients
+        ),
+        spacing={"Y": math.hypot(b, e) * size, "X": math.hypot(a, d) * size},
+        unit=unit,
+    )
+
+
+def _map_unit(crs: Any) -> tuple[float, str | None]:
+    """The unit in which we state lengths, and how many make one of the map's."""
+    if not crs:
+        return 1.0, None
+    name, factor = crs.units_factor
+    if crs.is_geographic:
+        return round(math.degrees(factor), 12), "degree"
+    unit = find_unit(name)
+    return (1.0, unit.symbol) if unit else (factor, "m")

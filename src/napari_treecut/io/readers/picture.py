@@ -1,0 +1,75 @@
+"""PNG, JPEG and other pictures, which can only be decoded whole."""
+
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+from PIL import ImageOps, ImageSequence
+
+from napari_treecut.core.image import Array
+from napari_treecut.io.lazy import in_memory
+from napari_treecut.io.limits import check_block, check_length
+from napari_treecut.io.stored import Stored
+
+# No PNG or JPEG of more than a few megapixels is smaller than this allows.
+_MOST_PIXELS_PER_BYTE = 10_000
+_UNCHECKED_PIXELS = 1 << 26
+_PNG_BIT_DEPTH_AT = 24
+
+
+def open_picture(path: Path, upright: bool = True) -> Stored:
+    with _opened(path) as picture:
+        animated = picture.format != "MPO" and getattr(picture, "is_animated", False)
+        frames = getattr(picture, "n_frames", 1) if animated else 1
+        shape = (frames, picture.height, picture.width)
+        check_block(shape, len(picture.getbands()))
+        if (pixels := picture.height * picture.width) > _UNCHECKED_PIXELS:
+            check_length(pixels // _MOST_PIXELS_PER_BYTE, path.stat().st_size)
+        if animated:
+            stack = [frame.convert("RGBA") for frame in ImageSequence.Iterator(picture)]
+            return Stored((in_memory(np.stack(stack)),), "TYXC", alpha=3, rgb=True)
+        if _has_deep_channels(picture, path):
+            return _with_channels(imagecodecs.png_decode(path.read_bytes()))
+        if upright:
+            ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode == "P":
+            indices = in_memory(np.array(picture))
+            return Stored((indices,), "YX", palette=_palette(picture))
+        if len(picture.getbands()) == 1:
+            nodata = (picture.info.get("transparency"),)
+            return Stored((in_memory(np.array(picture)),), "YX", nodata=nodata)
+        if picture.mode == "LA":
+            return _with_channels(np.array(picture))
+        mode = "RGBA" if picture.has_transparency_data else "RGB"
+        return _with_channels(np.array(picture.convert(mode)))
+
+
+def _opened(path: Path) -> PIL.Image.Image:
+    """Open without Pillow's own size limit, which an orthophoto passes."""
+    limit, PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS, None
+    try:
+        return PIL.Image.open(path)
+    finally:
+        # Unless another thread is here too, and knows the real limit.
+        if limit is not None:
+            PIL.Image.MAX_IMAGE_PIXELS = limit
+
+
+def _has_deep_channels(picture: PIL.Image.Image, path: Path) -> bool:
+    """Whether this is a 16-bit PNG of several channels, which Pillow cuts to 8."""
+    if picture.format != "PNG" or len(picture.getbands()) == 1:
+        return False
+    with path.open("rb") as file:
+        return file.read(_PNG_BIT_DEPTH_AT + 1)[-1] == 16
+
+
+def _with_channels(pixels: Array) -> Stored:
+    count = pixels.shape[-1]
+    alpha = count - 1 if count in (2, 4) else None
+    return Stored((in_memory(pixels),), "YXC", alpha=alpha, rgb=count > 2)
+
+
+def _palette(picture: PIL.Image.Image) -> Array:
+    picture.apply_transparency()
+    return np.array(picture.getpalette("RGBA"), np.uint8).reshape(-1, 4)

@@ -1,0 +1,129 @@
+"""Images and label images, from files as people save them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from napari_treecut.core.axes import as_image
+from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.options import InputOptions
+from napari_treecut.io import settling, views
+from napari_treecut.io.atomic import PathLike
+from napari_treecut.io.bands import Bands, band_indices, select_bands
+from napari_treecut.io.errors import Refusal, blamed_on
+from napari_treecut.io.formats import open_file
+from napari_treecut.io.label_values import label_values
+from napari_treecut.io.lazy import LazyArray, in_memory
+from napari_treecut.io.limits import LAZY_BYTES, LAZY_PIXELS
+from napari_treecut.io.stacking import stacked
+from napari_treecut.io.stored import Stored
+
+
+def read(
+    source: PathLike | Sequence[PathLike],
+    axes: str | None = None,
+    bands: Bands | None = None,
+    lazy: bool | None = None,
+) -> Image:
+    """Open an image with all that its file says about it.
+
+    Parameters
+    ----------
+    source
+        A TIFF, OME-TIFF, GeoTIFF or other GDAL raster, OME-Zarr, PNG, JPEG or .npy
+        file. Several are the bands of one image, on the finest of their grids.
+    axes
+        One letter of TCZYX for each axis, where the file says nothing, or is wrong.
+    bands
+        The channels to use, by name or by index from 0.
+    lazy
+        Whether the pixels stay in the file until a window of them is needed. By
+        default those of a large image do.
+
+    Raises
+    ------
+    ValueError
+        With the name of the file and what is wrong with it.
+    """
+    paths = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not paths:
+        raise ValueError("No file was given.")
+    files = [Path(path).expanduser() for path in paths]
+    parts = []
+    for path in files:
+        with blamed_on(path):
+            stored = settling.with_axes(open_file(path), axes)
+            if len(files) == 1 and not _stays_in_file(stored, lazy):
+                # Its alpha and its colours then cost one decoding between them.
+                stored = replace(stored, levels=(in_memory(stored.levels[0][...]),))
+            parts.append(
+                settling.with_palette_applied(settling.with_alpha_as_mask(stored))
+            )
+    stored = parts[0] if len(parts) == 1 else stacked(parts, files)
+    with blamed_on(files[0]):
+        image = _image(stored, bands, files[0].name)
+        if _stays_in_file(stored, lazy):
+            return image
+        mask = None if image.mask is None else image.mask[...]
+        return replace(image, data=image.data[...], mask=mask, overviews=())
+
+
+def _stays_in_file(stored: Stored, lazy: bool | None) -> bool:
+    pixels = stored.levels[0]
+    large = pixels.nbytes > LAZY_BYTES or pixels.size > LAZY_PIXELS * stored.n_channels
+    return large if lazy is None else lazy
+
+
+def _image(stored: Stored, bands: Bands | None, name: str) -> Image:
+    spacing = None
+    if "X" in stored.spacing:
+        steps = (a for a in stored.axes if a in "ZYX")
+        spacing = tuple(stored.spacing.get(a, stored.spacing["X"]) for a in steps)
+    image = Image(
+        stored.levels[0],
+        stored.axes,
+        channel_names=stored.channel_names,
+        spacing=spacing,
+        unit=stored.unit,
+        overviews=stored.levels[1:],
+        georeference=stored.georeference,
+        rgb=stored.rgb,
+        name=name,
+    )
+    used: Sequence[int] = range(stored.n_channels)
+    if bands is not None:
+        used, image = band_indices(image, bands), select_bands(image, bands)
+    nodata, masks = _nodata(stored, used)
+    image = replace(image, nodata=nodata, mask=views.all_of([*stored.masks, *masks]))
+    try:
+        return as_image(image, InputOptions())
+    except ValueError as error:
+        raise Refusal(error) from None
+
+
+def _nodata(
+    stored: Stored, used: Sequence[int]
+) -> tuple[float | None, list[LazyArray]]:
+    """The no-data value of the channels in use, or masks if they differ in it."""
+    values = {channel: stored.nodata_of(channel) for channel in used}
+    if len({repr(value) for value in values.values()}) == 1:
+        return values[used[0]], []
+    axis = stored.axes.index("C")
+    return None, [
+        views.other_than(views.fixed(stored.levels[0], {axis: channel}), value)
+        for channel, value in values.items()
+        if value is not None
+    ]
+
+
+def read_labels(path: PathLike) -> Sliceable:
+    """Open ground truth, scribbles or a mask as integers, with 0 for no data.
+
+    A palette image gives its indices. In a coloured image each colour is a label, and
+    black is 0. Floats must be whole numbers. A large file gives a lazy array.
+    """
+    path = Path(path).expanduser()
+    with blamed_on(path):
+        stored = open_file(path)
+        return label_values(stored, path, lazy=_stays_in_file(stored, None))

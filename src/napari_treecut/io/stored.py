@@ -1,0 +1,40 @@
+"""What a reader finds in a file, before its axes are settled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from napari_treecut.core.image import Array, Georeference
+from napari_treecut.io.lazy import LazyArray
+
+UNKNOWN = "?"
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    levels: tuple[LazyArray, ...]
+    """The pixels, and then their overviews."""
+    axes: str
+    """One letter of TCZYX for each axis, or ``UNKNOWN``."""
+    channel_names: tuple[str, ...] | None = None
+    spacing: Mapping[str, float] = field(default_factory=dict)
+    """The pixel size along those axes for which the file gives one."""
+    unit: str | None = None
+    nodata: tuple[float | None, ...] = (None,)
+    """The no-data value of each channel, or one for all."""
+    masks: tuple[LazyArray, ...] = ()
+    """Each non-zero where valid, and shaped like the pixels less the channel axis."""
+    alpha: int | None = None
+    """The channel that is marked as alpha."""
+    alpha_by_default: bool = False
+    """Whether the file's writer marks any fourth band so, unless told otherwise."""
+    palette: Array | None = None
+    """The colour of each stored value, as rows of RGBA."""
+    georeference: Georeference | None = None
+    rgb: bool | None = None
+
+    @property
+    def n_channels(self) -> int:
+        return self.levels[0].shape[self.axes.index("C")] if "C" in self.axes else 1
+
+    def nodata_of(self, channel: int) -> float | None:
+        return self.nodata[channel if len(self.nodata) > 1 else 0]

@@ -1,0 +1,156 @@
+"""Labels as polygons: one GeoJSON feature for each patch of a class."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyproj import Transformer
+from pyproj.exceptions import ProjError
+from rasterio import features, warp
+
+from napari_treecut.core.classes import ClassRecord
+from napari_treecut.core.image import Array, Georeference
+from napari_treecut.io.areas import hex_colour
+from napari_treecut.io.errors import Refusal
+from napari_treecut.io.readers.gdal import quiet_about_georeference
+from napari_treecut.io.writers.job import Job
+
+MAX_POLYGON_PIXELS = 1 << 28
+
+_BATCH = 4096
+# A straight edge on the map is a curve in longitude and latitude.
+_LONGEST_EDGE_PIXELS = 64
+_DECIMALS = 9
+_WGS84 = "EPSG:4326"
+_LABELLING_SHARE = 0.4
+
+Polygon = dict[str, Any]
+
+
+def write_geojson(path: Path, job: Job) -> None:
+    """In longitude and latitude, as the standard asks; with no map, in pixels."""
+    job = job.in_standard_order()
+    plane = job.plane("GeoJSON", MAX_POLYGON_PIXELS, _LABELLING_SHARE)
+    if plane.max() > np.iinfo(np.int32).max:
+        raise Refusal("labels past 2,147,483,647 cannot be traced. Write .tif.")
+    traceable = plane if plane.itemsize <= 2 else plane.astype(np.int32)
+    properties = {record.number: _properties(record) for record in job.classes}
+    progress = job.progress.part(_LABELLING_SHARE, 1)
+    patches = features.shapes(traceable, mask=plane > 0)
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        separator = "\n"
+        while batch := _next_batch(patches):
+            rings = [polygon["coordinates"] for polygon, _ in batch]
+            polygons = _placed(rings, job.geometry.georeference)
+            for polygon, (_, value) in zip(polygons, batch, strict=True):
+                feature = {
+                    "type": "Feature",
+                    "properties": properties.get(value, {"class": int(value)}),
+                    "geometry": polygon,
+                }
+                file.write(separator + json.dumps(feature, separators=(",", ":")))
+                separator = ",\n"
+            # GDAL gives each patch once it has passed the patch's last row.
+            progress(max(row for _, row in rings[-1][0]) / len(plane))
+        file.write("\n]}\n")
+
+
+def _next_batch(
+    patches: Iterator[tuple[Polygon, float]],
+) -> list[tuple[Polygon, float]]:
+    with quiet_about_georeference():
+        return list(itertools.islice(patches, _BATCH))
+
+
+def _properties(record: ClassRecord) -> dict[str, Any]:
+    return {
+        "class": record.number,
+        "name": record.name,
+        "colour": hex_colour(record.colour),
+        # What QuPath takes a polygon's class from.
+        "classification": {"name": record.name, "color": list(record.colour)},
+    }
+
+
+def _placed(polygons: list[list[Any]], place: Georeference | None) -> list[Polygon]:
+    """Move polygons from pixels to their place, all their points at once."""
+    rings = [ring for polygon in polygons for ring in polygon]
+    points = np.array(list(itertools.chain.from_iterable(rings)))
+    ends = np.cumsum([len(ring) for ring in rings])
+    if place is None:
+        points = points.astype(np.int64)
+    elif not place.crs:
+        points = _on_map(points, place)
+    else:
+        points, ends = _densified(points, ends)
+        points = _in_degrees(_on_map(points, place), place.crs)
+    starts = np.concatenate([[0], ends[:-1]])
+    spans = zip(
+        starts.tolist(), ends.tolist(), _anticlockwise(points, starts), strict=True
+    )
+    listed = points.tolist()
+    placed = []
+    for polygon in polygons:
+        # The outer ring runs anticlockwise, and holes clockwise.
+        coordinates = [
+            listed[start:end][:: 1 if turns_left == (i == 0) else -1]
+            for i, (start, end, turns_left) in enumerate(
+                itertools.islice(spans, len(polygon))
+            )
+        ]
+        placed.append({"type": "Polygon", "coordinates": coordinates})
+    if place is not None and place.crs:
+        longitudes = points[:, 0]
+        jumps = np.abs(np.diff(longitudes, append=0)) > 180
+        jumps[ends - 1] = False
+        owners = np.repeat(np.arange(len(polygons)), [len(each) for each in polygons])
+        for i in np.unique(owners[np.logical_or.reduceat(jumps, starts)]):
+            placed[i] = _cut_at_antimeridian(polygons[i], place)
+    return placed
+
+
+def _on_map(points: Any, place: Georeference) -> Array:
+    matrix = np.reshape(place.transform, (2, 3))
+    return np.asarray(points @ matrix[:, :2].T + matrix[:, 2])
+
+
+def _in_degrees(points: Array, crs: str) -> Array:
+    try:
+        degrees = Transformer.from_crs(crs, _WGS84, always_xy=True).transform(
+            *points.T, errcheck=True
+        )
+    except ProjError:
+        raise Refusal(
+            "some of the labels have no longitude and latitude, which GeoJSON needs. "
+            "Write .tif."
+        ) from None
+    return np.round(np.column_stack(degrees), _DECIMALS)
+
+
+def _cut_at_antimeridian(rings: list[Any], place: Georeference) -> Polygon:
+    on_map = [_on_map(ring, place).tolist() for ring in rings]
+    polygon = {"type": "Polygon", "coordinates": on_map}
+    return dict(warp.transform_geom(place.crs, _WGS84, polygon, precision=_DECIMALS))
+
+
+def _densified(points: Array, ends: Array) -> tuple[Array, Array]:
+    steps = np.diff(points, axis=0, append=points[-1:])
+    steps[ends - 1] = 0
+    lengths = np.abs(steps).max(axis=1)
+    counts = np.maximum(1, np.ceil(lengths / _LONGEST_EDGE_PIXELS)).astype(np.intp)
+    totals = np.cumsum(counts)
+    owner = np.repeat(np.arange(len(points)), counts)
+    shares = (np.arange(totals[-1]) - (totals - counts)[owner]) / counts[owner]
+    return points[owner] + shares[:, None] * steps[owner], totals[ends - 1]
+
+
+def _anticlockwise(points: Array, starts: Array) -> list[bool]:
+    lengths = np.diff(starts, append=len(points))
+    x, y = (points - np.repeat(points[starts], lengths, axis=0)).T
+    # Each ring begins and ends at its own origin, so steps between rings add nothing.
+    cross = x * np.roll(y, -1) - np.roll(x, -1) * y
+    return list((np.add.reduceat(cross, starts) > 0).tolist())

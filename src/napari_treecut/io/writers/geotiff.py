@@ -1,0 +1,67 @@
+"""Labels as a GeoTIFF that opens in place, with its colours and class names."""
+
+import io
+import math
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import rasterio
+import tifffile
+
+from napari_treecut.io.readers.gdal import quiet_about_georeference
+from napari_treecut.io.readers.tiff import MAP_TAGS
+from napari_treecut.io.writers.job import Job
+from napari_treecut.io.writers.tiff import (
+    class_names,
+    colour_table,
+    write_pyramid,
+    xml_text,
+)
+
+
+def write_geotiff(path: Path, job: Job) -> None:
+    """One band, or one for each frame or slice."""
+    job = job.in_standard_order()
+    every: dict[str, Any] = {"photometric": "minisblack"}
+    if math.prod(job.geometry.shape[:-2]) > 1:
+        every["planarconfig"] = "separate"
+    elif job.dtype.itemsize <= 2:
+        every = {"photometric": "palette", "colormap": colour_table(job)}
+    write_pyramid(path, job, {"extratags": _map_tags(job)}, every)
+
+
+def _map_tags(job: Job) -> list[tuple[Any, ...]]:
+    """Have GDAL encode the map's metadata, in a file of one pixel."""
+    place = job.geometry.georeference
+    assert place is not None
+    profile = {"driver": "GTiff", "width": 1, "height": 1, "count": 1, "dtype": "uint8"}
+    with quiet_about_georeference(), rasterio.MemoryFile() as memory:
+        transform = rasterio.Affine(*place.transform)
+        with memory.open(
+            **profile, crs=place.crs, transform=transform, nodata=0
+        ) as dot:
+            dot.update_tags(1, **class_names(job))
+        encoded = memory.read()
+    with tifffile.TiffFile(io.BytesIO(encoded)) as tiff:
+        tags = tiff.pages.first.tags
+        return [tags[code].astuple() for code in MAP_TAGS if code in tags]
+
+
+def sidecar_text(job: Job) -> str:
+    """GDAL's .aux.xml, which is where QGIS looks for the names in its legend.
+
+    It repeats the coordinate system, since GeoTIFF's keys cannot express them all.
+    """
+    root = ElementTree.Element("PAMDataset")
+    place = job.geometry.georeference
+    if place is not None and place.crs:
+        ElementTree.SubElement(root, "SRS").text = place.crs
+    names = {record.number: xml_text(record.name) for record in job.classes}
+    if job.dtype.itemsize <= 2:
+        band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
+        categories = ElementTree.SubElement(band, "CategoryNames")
+        for number in range(max(names, default=0) + 1):
+            ElementTree.SubElement(categories, "Category").text = names.get(number, "")
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode")

@@ -1,0 +1,153 @@
+"""A label image on its way to a file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_treecut.core.classes import ClassRecord
+from napari_treecut.core.image import Array, Geometry
+from napari_treecut.core.progress import Progress
+from napari_treecut.io.areas import Measure, Tally, measure_of
+from napari_treecut.io.blocks import BLOCK_SIDE, for_each_block
+from napari_treecut.io.errors import Refusal
+from napari_treecut.io.lazy import Window
+from napari_treecut.io.limits import sides
+
+R = TypeVar("R")
+
+TILE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    labels: Any
+    """A numpy or a dask array."""
+    geometry: Geometry
+    classes: Sequence[ClassRecord]
+    dtype: np.dtype[Any]
+    """The unsigned type that is written."""
+    progress: Progress
+    tally: Tally = field(default_factory=Tally)
+    """Filled as the labels go by, so that lazy ones are computed only once."""
+
+    @classmethod
+    def checked(
+        cls,
+        labels: Any,
+        geometry: Geometry,
+        classes: Sequence[ClassRecord],
+        progress: Progress,
+    ) -> "Job":
+        if tuple(labels.shape) != tuple(geometry.shape) or 0 in labels.shape:
+            raise Refusal(
+                f"the labels are {sides(labels.shape)}, and their grid is "
+                f"{sides(geometry.shape)}."
+            )
+        if labels.dtype.kind not in "biu":
+            raise Refusal(f"labels must be integers, not {labels.dtype}.")
+        top = max((record.number for record in classes), default=0)
+        if isinstance(labels, np.ndarray):
+            top = max(top, int(labels.max()))
+        elif not hasattr(labels, "__dask_graph__"):
+            import dask.array
+
+            chunks = (1,) * (labels.ndim - 2) + (BLOCK_SIDE,) * min(labels.ndim, 2)
+            labels = dask.array.from_array(labels, chunks, name=False, fancy=False)
+        return cls(labels, geometry, classes, np.min_scalar_type(top), progress)
+
+    @property
+    def is_lazy(self) -> bool:
+        return not isinstance(self.labels, np.ndarray)
+
+    @property
+    def steps(self) -> dict[str, float]:
+        """The pixel size along each spatial axis, if it is known."""
+        spatial = self.geometry.axes.replace("T", "")
+        return dict(zip(spatial, self.geometry.spacing or (), strict=False))
+
+    def in_standard_order(self) -> "Job":
+        """With its axes in the order TZYX, and with Y and X, as most formats need."""
+        own = self.geometry.axes
+        axes = "".join(a for a in "TZYX" if a in own or a in "YX")
+        if axes == own:
+            return self
+        labels = self.labels.transpose([own.index(a) for a in axes if a in own])
+        labels = labels[tuple(slice(None) if a in own else None for a in axes)]
+        spacing = tuple(self.steps.get(a, 1.0) for a in axes if a != "T")
+        geometry = replace(
+            self.geometry,
+            axes=axes,
+            shape=labels.shape,
+            spacing=spacing if self.steps else None,
+        )
+        return replace(self, labels=labels, geometry=geometry)
+
+    def stream(
+        self,
+        work: Callable[[Window, Array], R],
+        collect: Callable[[R], object] = lambda result: None,
+        share: float = 1.0,
+    ) -> None:
+        """Pass each block to ``work``, which a cluster's workers may run."""
+
+        def collect_both(result: tuple[Tally, R]) -> None:
+            self.tally.add(result[0])
+            collect(result[1])
+
+        task = partial(_tallied, measure_of(self.geometry), self.dtype, work)
+        for_each_block(self.labels, task, collect_both, self.progress.part(0, share))
+
+    def whole(self, share: float = 1.0) -> Array:
+        out = np.empty(self.geometry.shape, self.dtype)
+        self.stream(with_window, lambda result: out.__setitem__(*result), share)
+        return out
+
+    def plane(self, kind: str, limit: int, share: float) -> Array:
+        """The labels as one 2-D array, for a format that holds no more."""
+        shape = self.geometry.shape
+        if np.prod(shape[:-2]) > 1:
+            raise Refusal(
+                f"{kind} holds one plane, and the labels are {sides(shape)}. "
+                "Write .ome.tif or .ome.zarr."
+            )
+        if shape[-2] * shape[-1] > limit:
+            raise Refusal(
+                f"the limit for {kind} is {limit:,} pixels, and the labels are "
+                f"{sides(shape)}. Write .tif or .ome.zarr."
+            )
+        return self.whole(share).reshape(shape[-2:])
+
+    def palette(self) -> Array:
+        """Red, green and blue for each value of the written type, up to 16 bits."""
+        colours = np.zeros((np.iinfo(self.dtype).max + 1, 3), np.uint8)
+        for record in self.classes:
+            colours[record.number] = record.colour
+        return colours
+
+    def level_shapes(self) -> list[tuple[int, ...]]:
+        """The shapes of a pyramid that halves Y and X until one tile holds them."""
+        shapes = [tuple(self.geometry.shape)]
+        while max(shapes[-1][-2:]) > TILE:
+            *others, height, width = shapes[-1]
+            shapes.append((*others, -(-height // 2), -(-width // 2)))
+        return shapes
+
+
+def with_window(window: Window, block: Array) -> tuple[Window, Array]:
+    return window, block
+
+
+def _tallied(
+    measure: Measure,
+    dtype: np.dtype[Any],
+    work: Callable[[Window, Array], R],
+    window: Window,
+    block: Array,
+) -> tuple[Tally, R]:
+    narrow = block.astype(dtype, copy=False)
+    if not np.can_cast(block.dtype, dtype) and not np.array_equal(narrow, block):
+        raise Refusal("the labels hold negative values, or ones past their classes.")
+    return measure.tally(window, narrow), work(window, narrow)

@@ -1,0 +1,56 @@
+"""Labels as a palette PNG or a .npy array, and their class table as CSV."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.io.areas import class_rows
+from napari_treecut.io.errors import Refusal
+from napari_treecut.io.lazy import Window
+from napari_treecut.io.tables import table_bytes
+from napari_treecut.io.writers.job import Job, with_window
+
+MAX_PNG_PIXELS = 1 << 30
+
+
+def write_png(path: Path, job: Job) -> None:
+    """With the classes' colours; past 255 classes, as 16-bit grey."""
+    import PIL.Image
+
+    if job.dtype.itemsize > 2:
+        raise Refusal("a PNG holds labels up to 65,535. Write .tif.")
+    plane = job.in_standard_order().plane("a PNG", MAX_PNG_PIXELS, share=0.5)
+    picture = PIL.Image.fromarray(plane)
+    if job.dtype == np.uint8:
+        picture.putpalette(job.palette().tobytes())
+    picture.save(path, "PNG", compress_level=3)
+
+
+def write_npy(path: Path, job: Job) -> None:
+    shape = job.geometry.shape
+    if not job.is_lazy:
+        with path.open("wb") as file:
+            np.lib.format.write_array(file, job.whole())
+        return
+    np.lib.format.open_memmap(path, "w+", job.dtype, shape)
+    if hasattr(os, "posix_fallocate"):
+        # A mapped write to a full disk would kill the process, with no error to catch.
+        with path.open("r+b") as reserved:
+            os.posix_fallocate(reserved.fileno(), 0, path.stat().st_size)
+
+    def store(result: tuple[Window, Array]) -> None:
+        # Mapped anew for each block: pages that stayed mapped count as our memory.
+        np.lib.format.open_memmap(path, "r+")[result[0]] = result[1]
+
+    job.stream(with_window, store)
+
+
+def write_class_table(path: Path, job: Job) -> None:
+    job.stream(_ignore)
+    path.write_bytes(table_bytes(class_rows(job.tally, job.geometry, job.classes)))
+
+
+def _ignore(window: Window, block: Array) -> None:
+    """The tally is all that a table needs."""
