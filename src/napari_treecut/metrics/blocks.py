@@ -1,0 +1,80 @@
+"""Label images of any dtype and size, read as blocks of integers."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_treecut.core.image import Array, Sliceable
+
+Box = tuple[slice, ...]
+
+_BLOCK_PIXELS = 2**23
+_MOST_BLOCK_PIXELS = 2**25
+
+
+def boxes(shape: Sequence[int], cell: Sequence[int]) -> list[Box]:
+    """The cells of a regular grid over an array."""
+    sides = (
+        [slice(start, min(start + step, side)) for start in range(0, side, step)]
+        for side, step in zip(shape, cell, strict=True)
+    )
+    return list(itertools.product(*sides))
+
+
+def blocks(*images: Sliceable) -> list[Box]:
+    """Boxes of a bounded size that cover the images, in whole chunks if they can."""
+    shape = images[0].shape
+    cell = np.max([_chunk_shape(image) for image in images], axis=0).tolist()
+    while math.prod(cell) > _MOST_BLOCK_PIXELS:
+        longest = cell.index(max(cell))
+        cell[longest] = -(-cell[longest] // 2)
+    return boxes(shape, grown(cell, shape, _BLOCK_PIXELS))
+
+
+def grown(cell: Sequence[int], shape: Sequence[int], pixels: int) -> list[int]:
+    """A cell whose shortest side is doubled for as long as it stays within a size."""
+    cell = list(cell)
+    while short := [axis for axis, side in enumerate(shape) if cell[axis] < side]:
+        if 2 * math.prod(cell) > pixels:
+            break
+        axis = min(reversed(short), key=cell.__getitem__)
+        cell[axis] = min(2 * cell[axis], shape[axis])
+    return cell
+
+
+def read(image: Sliceable, box: Box) -> Array:
+    return np.asanyarray(image[box])
+
+
+def integers(block: Array) -> tuple[Array, Array | None]:
+    """A block's labels, with 0 where one is missing; and where, if any is.
+
+    NaN, infinity and masked entries are missing.
+    """
+    values, missing = np.asarray(block), np.ma.getmask(block)
+    if values.dtype.kind == "f":
+        # Floats too large for any integer are no-data values too.
+        missing = missing | ~(np.abs(values) < np.float64(2**63))
+    gaps = np.asarray(missing) if missing.any() else None
+    if gaps is not None:
+        values = np.where(gaps, values.dtype.type(0), values)
+    if values.dtype.kind in "iu":
+        return values, gaps
+    whole = values.astype(np.uint8 if values.dtype.kind == "b" else np.int64)
+    if values.dtype.kind == "f" and (whole != values).any():
+        raise ValueError(
+            f"Labels are whole numbers, but {values[whole != values][0]:g} is among "
+            "them. If this is a probability map, threshold it first."
+        )
+    return whole, gaps
+
+
+def _chunk_shape(image: Sliceable) -> list[int]:
+    """The least that is worth reading. dask lists the size of every chunk."""
+    chunks = getattr(image, "chunks", None)
+    if not chunks:
+        return [1] * (len(image.shape) - 1) + [image.shape[-1]]
+    sides = zip(chunks, image.shape, strict=True)
+    return [min(int(np.max(chunk)), side) for chunk, side in sides]

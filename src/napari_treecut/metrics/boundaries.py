@@ -1,0 +1,163 @@
+"""The boundary displacement error (Freixenet et al., 2002), tile by tile."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from napari_treecut.core.image import Array, Sliceable
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.threads import thread_map
+from napari_treecut.metrics.blocks import Box, blocks, boxes, grown, integers, read
+from napari_treecut.metrics.distances import squared_distances
+
+_TILE_PIXELS = 2**18
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """The border pixels in one box, compressed so that a whole slide's fit in memory."""
+
+    start: tuple[int, ...]
+    shape: tuple[int, ...]
+    bits: bytes
+
+    def marked(self) -> Array:
+        packed = np.frombuffer(zlib.decompress(self.bits), np.uint8)
+        pixels = np.unpackbits(packed, count=math.prod(self.shape))
+        return pixels.view(bool).reshape(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Borders:
+    """How to find the borders of a result and its truth."""
+
+    result: Sliceable
+    truth: Sliceable
+    lookup: Array | None
+    """The result is ``lookup[result]``."""
+    ignored: int | None
+    time_axis: int | None
+
+    def displacement(self, progress: Progress) -> float | None:
+        """The mean of the two mean distances to the other map's nearest border.
+
+        It is NaN if just one of the maps has a border, and ``None`` if neither has.
+        """
+        ours: list[_Tile] = []
+        theirs: list[_Tile] = []
+        cover = blocks(self.result, self.truth)
+        for box in progress.part(0, 0.4).track(cover, len(cover)):
+            for tiles, marked in zip((ours, theirs), self._marks(box), strict=True):
+                tiles += self._tiles(marked, box)
+        if not ours or not theirs:
+            return math.nan if ours or theirs else None
+        there = self._mean_distance(ours, theirs, progress.part(0.4, 0.7))
+        back = self._mean_distance(theirs, ours, progress.part(0.7, 1))
+        return (there + back) / 2
+
+    def _marks(self, box: Box) -> list[Array]:
+        wider = tuple(slice(max(0, side.start - 1), side.stop + 1) for side in box)
+        inside = tuple(
+            slice(side.start - outer.start, side.stop - outer.start)
+            for side, outer in zip(box, wider, strict=True)
+        )
+        result, _ = integers(read(self.result, wider))
+        truth, unscored = integers(read(self.truth, wider))
+        if self.lookup is not None:
+            result = self.lookup[result]
+        if self.ignored is not None and (ignored := truth == self.ignored).any():
+            unscored = ignored if unscored is None else unscored | ignored
+        find = partial(border_pixels, unscored=unscored, time_axis=self.time_axis)
+        return [find(labels)[inside] for labels in (result, truth)]
+
+    def _tiles(self, marked: Array, box: Box) -> list[_Tile]:
+        most = [1 if a == self.time_axis else n for a, n in enumerate(marked.shape)]
+        return [
+            _Tile(
+                tuple(a.start + b.start for a, b in zip(box, part, strict=True)),
+                marked[part].shape,
+                zlib.compress(np.packbits(marked[part]).tobytes(), 1),
+            )
+            for part in boxes(marked.shape, grown([1] * len(most), most, _TILE_PIXELS))
+            if marked[part].any()
+        ]
+
+    def _mean_distance(
+        self, sources: list[_Tile], targets: list[_Tile], progress: Progress
+    ) -> float:
+        starts = np.array([tile.start for tile in targets])
+        lasts = starts + [tile.shape for tile in targets] - 1
+
+        def measure(tile: _Tile) -> tuple[float, int]:
+            last = np.add(tile.start, tile.shape) - 1
+            gaps = _squared_gaps(tile.start, last, starts, lasts)
+            nearest = np.argsort(gaps, kind="stable")
+            if (time := self.time_axis) is not None:
+                nearest = nearest[starts[nearest, time] == tile.start[time]]
+            if not len(nearest):
+                return 0.0, 0
+            flat = np.flatnonzero(tile.marked())
+            points = np.add(np.unravel_index(flat, tile.shape), np.c_[list(tile.start)])
+            best = np.full(len(flat), np.inf)
+            for index in nearest:
+                if gaps[index] >= best.max():
+                    break
+                _approach(points, best, targets[index])
+            return float(np.sqrt(best).sum()), len(best)
+
+        measured = progress.track(thread_map(measure, sources), len(sources))
+        total, count = map(sum, zip(*measured, strict=True))
+        return float(total / count) if count else math.nan
+
+
+def border_pixels(
+    labels: Array, unscored: Array | None = None, time_axis: int | None = None
+) -> Array:
+    """Where a central difference is not 0; at the array's edge, a one-sided one.
+
+    A pixel that is not scored is no border, and makes none.
+    """
+    marked = np.zeros(labels.shape, bool)
+    for axis, side in enumerate(labels.shape):
+        if axis == time_axis or side == 1:
+            continue
+        inner = slice(1, -1), slice(0, -2), slice(2, None)
+        first = slice(0, 1), slice(0, 1), slice(1, 2)
+        last = slice(-1, None), slice(-2, -1), slice(-1, None)
+        for spans in inner, first, last:
+            here, before, after = ((*[slice(None)] * axis, span) for span in spans)
+            differs = labels[before] != labels[after]
+            if unscored is not None:
+                differs &= ~(unscored[before] | unscored[here] | unscored[after])
+            marked[here] |= differs
+    return marked
+
+
+def _approach(points: Array, best: Array, tile: _Tile) -> None:
+    """Lower the squared distances in ``best`` to those to a tile's border pixels."""
+    local, last = points - np.c_[list(tile.start)], np.c_[list(tile.shape)] - 1
+    outside = local - local.clip(0, last)
+    hopeful = np.flatnonzero((outside * outside).sum(axis=0) < best)
+    if not len(hopeful):
+        return
+    local = local[:, hopeful]
+    # No pixel beyond the worst distance so far can improve on any.
+    reach = np.sqrt(best[hopeful].max())
+    low = np.maximum(local.min(axis=1) - reach, 0).astype(np.int64)
+    high = np.minimum(local.max(axis=1) + reach + 1, tile.shape).astype(np.int64)
+    marked = tile.marked()[tuple(map(slice, low, high))]
+    if marked.any():
+        found = squared_distances(marked, local - low[:, None])
+        best[hopeful] = np.minimum(best[hopeful], found)
+
+
+def _squared_gaps(
+    start: tuple[int, ...], last: Array, starts: Array, lasts: Array
+) -> Array:
+    """The squared distances from one box to others."""
+    gaps = np.maximum(np.maximum(starts - last, start - lasts), 0)
+    squares: Array = (gaps * gaps).sum(axis=1)
+    return squares

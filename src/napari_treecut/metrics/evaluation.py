@@ -1,0 +1,118 @@
+"""The door to the scores: checks the input, and counts its pixels once."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from napari_treecut.core.image import Sliceable
+from napari_treecut.core.progress import Progress, ProgressCallback
+from napari_treecut.metrics.contingency import count_pairs
+from napari_treecut.metrics.scores import Comparison, Ignore, Scores
+
+
+def evaluate(
+    labels: Any,
+    truth: Any,
+    *,
+    ignore: Ignore = "auto",
+    match: bool = True,
+    time_axis: int | None = None,
+    progress: ProgressCallback | None = None,
+) -> Scores:
+    """Score a label image against ground truth.
+
+    Parameters
+    ----------
+    labels
+        Whole numbers of any dtype, size and sign, or a ``Segmentation``. Its 0 is a
+        class like any other. A dask, zarr or other lazy array is read block by block.
+    truth
+        An array of the same shape, or a list of them from several people. NaN and
+        masked entries are never scored.
+    ignore
+        The value of the truth that means unlabelled, or ``None`` to score every pixel.
+        By default 0 is a class if the truth has just one other value, as a mask has,
+        and else means unlabelled.
+    match
+        Whether to pair the classes so that most pixels agree, for accuracy, kappa and
+        IoU. If false, the classes are compared as they are numbered.
+    time_axis
+        An axis across which BDE sees no border and measures no distance. A
+        ``Segmentation`` knows its own.
+    progress
+        Called with the share of the pixels read; returning ``False`` cancels.
+
+    Examples
+    --------
+    >>> scores = evaluate([[7, 7, 3], [7, 3, 3]], [[1, 1, 2], [1, 1, 2]])
+    >>> round(scores.accuracy, 3), scores.confusion.tolist()
+    (0.833, [[3, 1], [0, 2]])
+    """
+    result = _label_image(labels, "The labels")
+    several = isinstance(truth, list | tuple) and _holds_images(truth, result)
+    truths = [
+        _label_image(each, "The truth") for each in (truth if several else [truth])
+    ]
+    for number, each in enumerate(truths, 1):
+        if tuple(each.shape) != tuple(result.shape):
+            name = f"truth {number}" if len(truths) > 1 else "the truth"
+            raise ValueError(
+                f"The labels have the shape {tuple(result.shape)}, but {name} has "
+                f"{tuple(each.shape)}. Give one label for each pixel of the same "
+                "image, and several truths as a list."
+            )
+    ignore = _checked_ignore(ignore)
+    time_axis = _checked_time_axis(time_axis, labels, len(result.shape))
+    tables = count_pairs(result, truths, Progress(progress))
+    return Scores(
+        tuple(
+            Comparison(result, each, table, ignore, match, time_axis)
+            for each, table in zip(truths, tables, strict=True)
+        )
+    )
+
+
+def _holds_images(items: list[Any] | tuple[Any, ...], result: Sliceable) -> bool:
+    """Whether a list is several truths, as against the rows of one."""
+    if not items:
+        raise ValueError("The list of truths is empty. Give at least one label image.")
+    return np.ndim(getattr(items[0], "labels", items[0])) >= len(result.shape)
+
+
+def _label_image(source: Any, name: str) -> Sliceable:
+    image = getattr(source, "labels", source)
+    is_array = isinstance(getattr(image, "dtype", None), np.dtype)
+    checked: Sliceable = image if is_array else np.asarray(image)
+    if checked.dtype.kind not in "biuf" or not checked.shape:
+        found = (
+            f"an array of {checked.dtype}" if checked.shape else type(image).__name__
+        )
+        raise ValueError(f"{name} must be an array of whole numbers, not {found}.")
+    if not math.prod(checked.shape) > 0:
+        raise ValueError(f"{name} must have pixels, but the shape is {checked.shape}.")
+    return checked
+
+
+def _checked_ignore(ignore: object) -> Ignore:
+    if ignore is None:
+        return None
+    if isinstance(ignore, str) and ignore == "auto":
+        return "auto"
+    is_number = isinstance(ignore, numbers.Real) and not isinstance(ignore, bool)
+    value: Any = ignore
+    if is_number and math.isfinite(value) and value == int(value):
+        return int(value)
+    raise ValueError(
+        f'ignore is "auto", None or the whole number that means unlabelled: {ignore!r}.'
+    )
+
+
+def _checked_time_axis(axis: int | None, labels: object, ndim: int) -> int | None:
+    if axis is None:
+        axes = getattr(getattr(labels, "geometry", None), "axes", "")
+        return axes.index("T") if "T" in axes else None
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"time_axis is {axis}, but the labels have {ndim} axes.")
+    return axis % ndim
