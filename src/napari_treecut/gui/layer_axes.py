@@ -1,0 +1,96 @@
+"""What each axis of a layer is: as its file says, or else as its shape suggests."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from napari_treecut.core.axes import axis_letter
+
+_FEW_CHANNELS = 16
+_MOST_DYES = 5
+
+
+def named_axes(layer: Any) -> list[str | None]:
+    """The letters that a layer's own axis labels or xarray dimensions give."""
+    data = layer.data[0] if layer.multiscale else layer.data
+    names = getattr(data, "dims", layer.axis_labels)[: layer.ndim]
+    letters = [axis_letter(name) for name in names] + ["C"] * layer.rgb
+    return [
+        x if x not in letters[axis + 1 :] else None for axis, x in enumerate(letters)
+    ]
+
+
+def file_positions(
+    shape: Sequence[int], axes: str, file_shape: Sequence[int], rgb: bool
+) -> list[str | None] | None:
+    """The letters of a file's axes among a layer's, or ``None`` if they do not fit.
+
+    Readers differ: they put the channels first or last, or in a layer each, keep an
+    alpha band or axes of length 1, and stack several files along a new first axis.
+    """
+    if tuple(shape) == tuple(file_shape) and not (rgb and axes[-1] != "C"):
+        return list(axes)
+    sizes = dict(zip(axes, file_shape, strict=True))
+    channels = sizes.pop("C", 1)
+    places = itertools.combinations(range(len(shape) - rgb), len(sizes))
+    for place in reversed(list(places)):
+        if [shape[axis] for axis in place] != list(sizes.values()):
+            continue
+        letters = dict(zip(place, sizes, strict=True))
+        rest = [a for a, n in enumerate(shape) if a not in place and n > 1]
+        with_alpha = (
+            rest and shape[rest[-1]] == channels + 1 and (channels > 1 or rest[-1])
+        )
+        if rest and (rgb or with_alpha or shape[rest[-1]] == channels):
+            letters[rest.pop()] = "C"
+        if rest in ([], [0]):
+            return [letters.get(axis) for axis in range(len(shape))]
+    return None
+
+
+def completed(
+    known: Sequence[str | None], shape: Sequence[int], scale: Sequence[float]
+) -> str:
+    """The known letters, and a guess at the others."""
+    if len(shape) > 5:
+        raise ValueError(
+            f"The layer has {len(shape)} axes, and at most 5 are possible: "
+            "time, channels, Z, Y and X."
+        )
+    letters = list(known)
+
+    def unnamed() -> list[int]:
+        return [axis for axis, letter in enumerate(letters) if letter is None]
+
+    if "C" not in letters:
+        plane = sum(letter not in letters for letter in "YX")
+        if (axis := _channel_axis(unnamed(), plane, shape, scale)) is not None:
+            letters[axis] = "C"
+    free = [letter for letter in "XYZTC" if letter not in letters]
+    for axis, letter in zip(reversed(unnamed()), free, strict=False):
+        letters[axis] = letter
+    return "".join(map(str, letters))
+
+
+def _channel_axis(
+    unnamed: list[int], plane: int, shape: Sequence[int], scale: Sequence[float]
+) -> int | None:
+    """The likeliest of the unnamed axes, of which ``plane`` are needed for Y and X."""
+    if len(unnamed) <= plane:
+        return None
+    # Nobody gives channels a pixel size.
+    unscaled = [axis for axis in unnamed if scale[axis] == 1]
+    last = len(shape) - 1
+    if last in unscaled and shape[last] <= _FEW_CHANNELS:
+        if 4 * shape[last] < min(shape[-3:-1]):
+            return last
+    leading = unnamed[: len(unnamed) - plane]
+    if len(shape) == 5:
+        return min(leading[-2:], key=shape.__getitem__)
+    shortest = min(set(leading) & set(unscaled), key=shape.__getitem__, default=None)
+    if shortest is None:
+        return None
+    if len(shape) > 3:
+        return shortest if shape[shortest] <= _MOST_DYES else None
+    few = shape[shortest] <= _FEW_CHANNELS and 4 * shape[shortest] < min(shape[-2:])
+    return shortest if few or shape[shortest] <= _MOST_DYES else None

@@ -1,0 +1,163 @@
+"""An Image layer as an ``Image``: its own pixels, and its file's metadata.
+
+napari's reader drops the no-data value, the mask band, the spacing and the CRS, so
+they are read again from the file. The pixels are always the layer's, as the user may
+have changed them.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of
+from napari_treecut.gui.layer_axes import completed, file_positions, named_axes
+from napari_treecut.gui.placement import unit_ratio, world_matrix
+from napari_treecut.io import views
+from napari_treecut.io.bands import select_bands
+from napari_treecut.io.formats import open_file
+from napari_treecut.io.reading import read
+from napari_treecut.io.settling import with_alpha_as_mask
+from napari_treecut.io.stored import Stored
+from napari_treecut.io.units import find_unit
+
+FILES_KEY = "treecut_files"
+"""In a layer's metadata: the files that the Open button read it from."""
+
+_files: WeakKeyDictionary[Any, Image | None] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class LayerAxes:
+    letters: str
+    """One of TCZYX for each axis of the layer's data."""
+    guessed: bool
+    """Whether only their lengths tell channels, slices and frames apart."""
+
+
+def source_paths(layer: Any) -> list[Path]:
+    """The files that a layer, or the layer that it duplicates, was read from."""
+    if FILES_KEY in layer.metadata:
+        return [Path(path) for path in layer.metadata[FILES_KEY]]
+    if layer.source.path:
+        return [Path(layer.source.path)]
+    parent = layer.source.parent and layer.source.parent()
+    return [] if parent is None else source_paths(parent)
+
+
+def layer_axes(layer: Any) -> LayerAxes:
+    shape = layer.data.shape
+    known = _in_file(layer)[1] or named_axes(layer)
+    letters = completed(known, shape, [*layer.scale, 1])
+    axes = zip(known, letters, shape, strict=True)
+    return LayerAxes(letters, any(not k and x in "CZT" and n > 1 for k, x, n in axes))
+
+
+def layer_image(layer: Any, axes: str | None = None) -> Image:
+    """Reads next to no pixels. ``axes`` overrides ``layer_axes``."""
+    own = layer_axes(layer).letters
+    axes = axes or own
+    data, *overviews = levels_of(layer)
+    if len(axes) != len(data.shape) or (layer.rgb and axes[-1] != "C"):
+        raise ValueError(f"The axes {axes} do not fit the layer {layer.name!r}.")
+    image = Image(data, axes, overviews=tuple(overviews), name=layer.name)
+    image = _with_layer_spacing(image, layer)
+    file, positions = _in_file(layer)
+    if file is None or positions is None:
+        return _without_alpha(image) if layer.rgb and _has_alpha(image) else image
+    if image.spacing is None or file.georeference is not None:
+        image = _with_file_spacing(image, file, positions)
+    image = replace(image, nodata=file.nodata, georeference=file.georeference)
+    if axes.find("C") not in (own.find("C"), -1):
+        return image
+    stacked = positions[0] is None and data.shape[0] > 1
+    if file.mask is not None and not stacked:
+        image = replace(image, mask=_spread(file.mask, image, positions))
+    if "C" not in own and file.rgb and data.dtype.kind == "u":
+        return _with_palette(image, source_paths(layer)[0])
+    if file.mask is not None and "C" in positions and _count(image) == _count(file) + 1:
+        image = _without_alpha(image)
+    if _count(image) == _count(file):
+        image = replace(image, channel_names=file.channel_names, rgb=file.rgb)
+    return image
+
+
+def _in_file(layer: Any) -> tuple[Image | None, list[str | None] | None]:
+    """A layer's file, and which of its axes each of the layer's is."""
+    if layer not in _files:
+        paths = source_paths(layer)
+        try:
+            _files[layer] = read(paths, lazy=True) if paths else None
+        except ValueError:
+            # It is gone, or of a format that only another plugin reads.
+            _files[layer] = None
+    if (file := _files[layer]) is None:
+        return None, None
+    return file, file_positions(layer.data.shape, file.axes, file.data.shape, layer.rgb)
+
+
+def _count(image: Image) -> int:
+    return image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
+
+
+def _with_layer_spacing(image: Image, layer: Any) -> Image:
+    spatial = [axis for axis, letter in enumerate(image.axes) if letter in "ZYX"]
+    last = layer.units[spatial[-1]]
+    ratios = np.array([unit_ratio(unit, last) for unit in layer.units])
+    steps = np.linalg.norm(world_matrix(layer)[:-1, spatial] * ratios[:, None], axis=0)
+    unit = find_unit(str(last))
+    if unit is None and np.allclose(steps, 1):
+        return image
+    spacing = tuple(float(f"{step:.12g}") for step in steps)
+    return replace(image, spacing=spacing, unit=unit.symbol if unit else None)
+
+
+def _with_file_spacing(image: Image, file: Image, positions: list[str | None]) -> Image:
+    if file.spacing is None:
+        return image
+    steps: dict[str | None, float] = dict(
+        zip((a for a in file.axes if a in "ZYX"), file.spacing, strict=True)
+    )
+    spatial = (at for at, a in zip(positions, image.axes, strict=True) if a in "ZYX")
+    spacing = tuple(steps.get(letter, file.spacing[-1]) for letter in spatial)
+    return replace(image, spacing=spacing, unit=file.unit)
+
+
+def _spread(mask: Sliceable, image: Image, positions: list[str | None]) -> Sliceable:
+    """A file's mask, repeated along the labels' axes that the file's labels lack."""
+    axes = zip(positions, image.axes, image.data.shape, strict=True)
+    lazy = as_lazy(mask)
+    for axis, (letter, length) in enumerate((at, n) for at, a, n in axes if a != "C"):
+        if letter in (None, "C"):
+            lazy = views.joined([views.with_new_axis(lazy, axis)] * length, axis)
+    return lazy
+
+
+def _has_alpha(image: Image) -> bool:
+    """Whether an RGBA layer's fourth channel is alpha, and not one more band."""
+    stored = Stored((as_lazy(image.data),), image.axes, alpha=3, alpha_by_default=True)
+    return _count(image) == 4 and bool(with_alpha_as_mask(stored).masks)
+
+
+def _without_alpha(image: Image) -> Image:
+    count = _count(image) - 1
+    mask = image.mask or plane_of(image.data, image.axes.index("C"), count)
+    if isinstance(image.data, np.ndarray):
+        colours = (slice(None),) * image.axes.index("C") + (slice(count),)
+        overviews = tuple(level[colours] for level in image.overviews)
+        return replace(image, data=image.data[colours], overviews=overviews, mask=mask)
+    return replace(select_bands(image, range(count)), mask=mask)
+
+
+def _with_palette(image: Image, path: Path) -> Image:
+    """The colours in place of their indices, which napari shows for a palette TIFF."""
+    if (palette := open_file(path).palette) is None:
+        return image
+    levels = [image.data, *image.overviews]
+    data, *overviews = (views.looked_up(as_lazy(x), palette[:, :3]) for x in levels)
+    return replace(
+        image, data=data, overviews=tuple(overviews), axes=image.axes + "C", rgb=True
+    )

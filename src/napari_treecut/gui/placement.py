@@ -1,0 +1,147 @@
+"""Where a label image lies in the viewer: exactly on its image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from napari.layers import Layer
+from napari.utils.transforms.transform_utils import shear_to_matrix
+
+from napari_treecut.core.image import Array, Geometry
+from napari_treecut.io.units import find_unit
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """A copy of an image layer's transforms, less its channel axis."""
+
+    shape: tuple[int, ...]
+    """The shape of the labels."""
+    gap: int | None
+    """Where the layer has an axis of length 1 in place of the image's channels.
+
+    napari lines layers up by their last axes, so the labels of ZCYX must be Z1YX.
+    """
+    scale: Array
+    translate: Array
+    rotate: Array
+    shear: Array
+    affine: Array
+    units: tuple[Any, ...]
+    axis_labels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, layer: Any, channel_axis: int | None = None) -> Self:
+        """The place of an Image or Labels layer. RGB needs no ``channel_axis``."""
+        if channel_axis == layer.ndim:
+            channel_axis = None
+        axes = range(layer.ndim)
+        shape = tuple(int(layer.data.shape[a]) for a in axes if a != channel_axis)
+        # No layer has fewer than two axes.
+        leading = channel_axis == 0 and layer.ndim > 2
+        kept = list(axes[leading:])
+        return cls(
+            shape,
+            None if leading else channel_axis,
+            np.array(layer.scale, float)[kept],
+            np.array(layer.translate, float)[kept],
+            np.array(layer.rotate)[np.ix_(kept, kept)],
+            shear_to_matrix(layer.shear, ndim=layer.ndim)[np.ix_(kept, kept)],
+            np.array(layer.affine.affine_matrix)[leading:, leading:],
+            tuple(layer.units[leading:]),
+            tuple(layer.axis_labels[leading:]),
+        )
+
+    @classmethod
+    def of_geometry(cls, geometry: Geometry) -> Self:
+        """The place that a file's own spacing gives."""
+        gap = 0 if len(geometry.shape) == 1 else None
+        axes = geometry.axes if gap is None else "C" + geometry.axes
+        steps = iter(geometry.spacing or ())
+        unit = find_unit(geometry.unit) if geometry.spacing else None
+        in_space = [letter in "ZYX" for letter in axes]
+        return cls(
+            geometry.shape,
+            gap,
+            np.array([next(steps, 1.0) if spatial else 1.0 for spatial in in_space]),
+            np.zeros(len(axes)),
+            np.eye(len(axes)),
+            np.eye(len(axes)),
+            np.eye(len(axes) + 1),
+            tuple(unit.name if unit and spatial else "pixel" for spatial in in_space),
+            tuple(axes),
+        )
+
+    @property
+    def ndim(self) -> int:
+        """The number of the layer's axes."""
+        return len(self.scale)
+
+    @property
+    def label_axes(self) -> list[int]:
+        """For each axis of the labels, that of the layer."""
+        return [axis for axis in range(self.ndim) if axis != self.gap]
+
+    @property
+    def matrix(self) -> Array:
+        """Takes an index of the labels, and a final 1, to the world's coordinates."""
+        own = _homogeneous(self.rotate @ self.shear * self.scale, self.translate)
+        return np.asarray((self.affine @ own)[:, [*self.label_axes, -1]])
+
+    def to_layer(self, labels: Any) -> Any:
+        """A view of the labels, or of a level of their pyramid, for the layer."""
+        return (
+            labels if self.gap is None else labels[(slice(None),) * self.gap + (None,)]
+        )
+
+    def from_layer(self, data: Any) -> Any:
+        """The inverse of ``to_layer``."""
+        return data if self.gap is None else data[(slice(None),) * self.gap + (0,)]
+
+    def label_index(self, layer_index: Sequence[Any]) -> tuple[Any, ...]:
+        """Coordinates or index arrays of the layer, as those of the labels."""
+        return tuple(layer_index[axis] for axis in self.label_axes)
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments that put a new layer here. It shares none of them."""
+        arrays = ("scale", "translate", "rotate", "shear", "affine")
+        copies = {name: getattr(self, name).copy() for name in arrays}
+        return {**copies, "units": self.units, "axis_labels": self.axis_labels}
+
+    def move(self, layer: Layer) -> None:
+        """Put a layer of as many axes here."""
+        for name, value in self.keywords().items():
+            setattr(layer, name, value)
+
+    def part(
+        self, start: Sequence[float], step: Sequence[float], shape: Sequence[int]
+    ) -> Self:
+        """The place of the labels' every ``step``-th pixel from ``start``."""
+        shift, stretch = np.zeros(self.ndim), np.ones(self.ndim)
+        shift[self.label_axes], stretch[self.label_axes] = start, step
+        return replace(
+            self,
+            shape=tuple(shape),
+            scale=self.scale * stretch,
+            translate=self.translate + self.rotate @ self.shear @ (self.scale * shift),
+        )
+
+
+def world_matrix(layer: Layer) -> Array:
+    """Takes any layer's data coordinates, and a final 1, to the world's."""
+    shear = shear_to_matrix(layer.shear, ndim=layer.ndim)
+    own = _homogeneous(layer.rotate @ shear * layer.scale, layer.translate)
+    return np.asarray(layer.affine.affine_matrix @ own)
+
+
+def unit_ratio(unit: Any, target: Any) -> float:
+    """How many of ``target`` make one ``unit``; 1 unless both are lengths."""
+    first, second = find_unit(str(unit)), find_unit(str(target))
+    return first.metres / second.metres if first and second else 1.0
+
+
+def _homogeneous(linear: Array, shift: Array) -> Array:
+    matrix = np.eye(len(shift) + 1)
+    matrix[:-1, :-1], matrix[:-1, -1] = linear, shift
+    return matrix

@@ -1,0 +1,140 @@
+"""Other layers on an image's grid, matched through the world's coordinates."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels, Shapes
+
+from napari_treecut.core.image import Array, Sliceable
+from napari_treecut.gui.arrays import as_lazy, levels_of
+from napari_treecut.gui.placement import Placement, unit_ratio, world_matrix
+from napari_treecut.io import views
+from napari_treecut.io.lazy import LazyArray, Window, window_shape
+
+_ELLIPSE_CORNERS = 256
+
+
+def on_grid(layer: Labels | Shapes, placement: Placement) -> Sliceable:
+    """A layer's values at each pixel of the labels; 0 where it does not reach.
+
+    Later painting or drawing does not change the result, which may be lazy. Paint on
+    any channel counts for all, and a shape holds through all slices and frames.
+    """
+    if isinstance(layer, Shapes):
+        return _filled_shapes(layer, placement)
+    data = levels_of(layer)[0]
+    if isinstance(data, np.ndarray):
+        data = data.copy()
+    matrix = world_matrix(layer)
+    unplaced = np.array_equal(matrix, np.eye(len(matrix)))
+    if data.shape == placement.shape and (unplaced or placement.gap is not None):
+        return data
+    extra = max(0, layer.ndim - placement.ndim)
+    channels = list(range(extra))
+    if placement.gap is not None and layer.ndim >= placement.ndim:
+        channels.append(extra + placement.gap)
+    kept = [axis for axis in range(layer.ndim) if axis not in channels]
+    if channels:
+        data = _highest_along(data, channels)
+    if data.shape == placement.shape and unplaced:
+        return data
+    to_layer = index_matrix(placement, matrix, layer.units)
+    return resampled(data, to_layer[kept], placement.shape)
+
+
+def index_matrix(placement: Placement, matrix: Array, units: Any) -> Array:
+    """Takes an index of the labels, and a final 1, to a layer's data coordinates."""
+    shared = min(placement.ndim, len(matrix) - 1)
+    to_world = np.zeros((len(matrix), len(placement.shape) + 1))
+    to_world[-shared - 1 :] = placement.matrix[-shared - 1 :]
+    for axis in range(-shared, 0):
+        to_world[axis - 1] *= unit_ratio(placement.units[axis], units[axis])
+    return np.linalg.solve(matrix, to_world)[:-1].round(9)
+
+
+def resampled(data: Sliceable, matrix: Array, shape: tuple[int, ...]) -> Sliceable:
+    """The nearest pixel of ``data`` to each index times ``matrix``; 0 outside it."""
+    if data.shape == shape and np.array_equal(matrix, np.eye(*matrix.shape)):
+        return data
+    return LazyArray(shape, data.dtype, shape, partial(_read_resampled, data, matrix))
+
+
+def _read_resampled(data: Sliceable, matrix: Array, window: Window) -> Array:
+    grids = np.ogrid[window]
+    index, inside, box = [], [], []
+    for row, length in zip(matrix, data.shape, strict=True):
+        # Without its zero terms, the index of an unrotated axis stays one line.
+        terms = (weight * g for weight, g in zip(row, grids, strict=False) if weight)
+        nearest = np.floor(sum(terms, row[-1] + 0.5)).astype(np.intp)
+        inside.append((nearest >= 0) & (nearest < length))
+        nearest = nearest.clip(0, length - 1)
+        box.append(slice(int(nearest.min()), int(nearest.max()) + 1))
+        index.append(nearest - nearest.min())
+    values = np.asarray(data[tuple(box)])[tuple(index)]
+    values = np.where(reduce(np.logical_and, inside), values, values.dtype.type(0))
+    return np.broadcast_to(values, window_shape(window))
+
+
+def _highest_along(data: Sliceable, axes: list[int]) -> Sliceable:
+    if isinstance(data, np.ndarray):
+        return data.max(tuple(axes))  # type: ignore[no-any-return]
+    lazy = as_lazy(data)
+    first = views.fixed(lazy, dict.fromkeys(axes, 0))
+    read = partial(_read_highest, lazy, axes)
+    return LazyArray(first.shape, first.dtype, first.chunks, read)
+
+
+def _read_highest(data: LazyArray, axes: list[int], window: Window) -> Array:
+    sides = iter(window)
+    key = tuple(slice(None) if a in axes else next(sides) for a in range(data.ndim))
+    return np.asarray(data[key].max(tuple(axes)))
+
+
+def _filled_shapes(layer: Shapes, placement: Placement) -> Sliceable:
+    to_layer = index_matrix(placement, world_matrix(layer), layer.units)
+    if placement.gap == placement.ndim - 1 and layer.ndim == 2:
+        raise ValueError(
+            "Draw the mask in a new Shapes layer, made with the image open."
+        )
+    outlines: dict[tuple[int, ...], list[Array]] = {}
+    for corners, kind in zip(layer.data, layer.shape_type, strict=True):
+        drawn = np.flatnonzero(np.ptp(corners, axis=0))
+        if kind in ("line", "path") or len(drawn) != 2:
+            continue
+        weights = np.abs(to_layer[drawn, :-1]).sum(axis=0)
+        plane = np.sort(np.argsort(weights)[-2:])
+        if len(plane) < 2 or not weights[plane].all():
+            raise ValueError("A shape of the mask was drawn across the channels.")
+        outline = _ellipse(corners) if kind == "ellipse" else corners
+        shifted = outline[:, drawn] - to_layer[drawn, -1]
+        pixels = np.linalg.solve(to_layer[np.ix_(drawn, plane)], shifted.T).T
+        outlines.setdefault(tuple(plane.tolist()), []).append(pixels)
+    if not outlines:
+        raise ValueError(
+            f"The layer {layer.name!r} has no rectangle, ellipse or polygon: draw one."
+        )
+    shape = placement.shape
+    return LazyArray(shape, np.dtype(bool), shape, partial(_read_filled, outlines))
+
+
+def _ellipse(box: Array) -> Array:
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)[:, None]
+    radii = (box[1] - box[0]) / 2, (box[3] - box[0]) / 2
+    outline = box.mean(axis=0) + np.cos(angles) * radii[0] + np.sin(angles) * radii[1]
+    return np.asarray(outline)
+
+
+def _read_filled(outlines: dict[tuple[int, ...], list[Array]], window: Window) -> Array:
+    from rasterio.features import rasterize
+
+    filled = np.zeros(window_shape(window), bool)
+    for plane, polygons in outlines.items():
+        # GDAL counts from a pixel's corner, with x first; napari from its centre.
+        corner = np.array([window[axis].start for axis in plane]) - 0.5
+        rings = [(np.vstack([p, p[0]]) - corner)[:, ::-1].tolist() for p in polygons]
+        shapes = [{"type": "Polygon", "coordinates": [ring]} for ring in rings]
+        inside = rasterize(shapes, [filled.shape[a] for a in plane], dtype=np.uint8)
+        others = tuple(axis for axis in range(filled.ndim) if axis not in plane)
+        filled |= np.expand_dims(inside.view(bool), others)
+    return filled

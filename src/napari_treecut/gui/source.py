@@ -1,0 +1,171 @@
+"""What a method runs on: one or several Image layers, some of their bands, a mask."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of
+from napari_treecut.gui.layer_image import layer_axes, layer_image, source_paths
+from napari_treecut.gui.placement import Placement
+from napari_treecut.gui.regrid import on_grid, resampled
+from napari_treecut.io import views
+from napari_treecut.io.bands import Bands, select_bands
+from napari_treecut.io.lazy import LazyArray
+from napari_treecut.io.limits import sides
+from napari_treecut.io.reading import read
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Made on the main thread, and then safe on any: it holds no layer."""
+
+    image: Image
+    """With all its channels. Its pixels may be lazy views of those in memory."""
+    placement: Placement
+    in_memory: bool
+    bands: Bands | None = None
+
+    @classmethod
+    def of(
+        cls,
+        layers: Sequence[Any],
+        axes: str | None = None,
+        bands: Bands | None = None,
+        mask: Any = None,
+    ) -> Self:
+        """The channels of all the layers, on the finest of their grids.
+
+        ``axes`` are those of the first layer, and of any other of its shape. ``mask``
+        is a Labels or Shapes layer.
+        """
+        shape = layers[0].data.shape
+        letters = [
+            axes if axes and layer.data.shape == shape else layer_axes(layer).letters
+            for layer in layers
+        ]
+        images = list(map(layer_image, layers, letters))
+        places = [
+            Placement.of(layer, own.index("C") if "C" in own else None)
+            for layer, own in zip(layers, letters, strict=True)
+        ]
+        placement = min(places, key=_coarseness)
+        image = images[0]
+        if len(layers) > 1:
+            image = _combined(layers, images, places, placement)
+        if mask is not None:
+            masks = [m for m in (image.mask, on_grid(mask, placement)) if m is not None]
+            image = replace(image, mask=views.all_of(list(map(as_lazy, masks))))
+        in_memory = all(isinstance(levels_of(x)[0], np.ndarray) for x in layers)
+        return cls(image, placement, in_memory, bands)
+
+    @property
+    def name(self) -> str:
+        return self.image.name
+
+    def load(self) -> Image:
+        """The image to segment. It is lazy only if one of its layers is."""
+        image = (
+            self.image if self.bands is None else select_bands(self.image, self.bands)
+        )
+        if not self.in_memory:
+            return image
+        mask = None if image.mask is None else image.mask[...]
+        return replace(image, data=image.data[...], mask=mask)
+
+
+def _coarseness(placement: Placement) -> tuple[float, float]:
+    area = np.prod(np.linalg.norm(placement.matrix[:-1, -3:-1], axis=0))
+    return float(f"{area:.6g}"), -np.prod(placement.shape, dtype=float)
+
+
+def _combined(
+    layers: Sequence[Any],
+    images: Sequence[Image],
+    places: Sequence[Placement],
+    grid: Placement,
+) -> Image:
+    """One image whose first axis holds the channels of them all."""
+    finest = images[places.index(grid)]
+    if len({image.georeference for image in images}) > 1 and all(
+        image.georeference for image in images
+    ):
+        # Their files know how they lie on each other, and the viewer may not.
+        bands = read([path for x in layers for path in source_paths(x)], lazy=True)
+        return replace(bands, name=images[0].name)
+    parts, masks = [], []
+    for image, place in zip(images, places, strict=True):
+        levels, own_masks = _on_common_grid(image, place, grid, finest.name)
+        parts.append(levels)
+        masks += own_masks
+    pyramid = [
+        views.joined(level, 0)
+        for level in zip(*parts, strict=False)
+        if len({part.shape[1:] for part in level}) == 1
+    ]
+    nodata = {repr(image.nodata): image.nodata for image in images}
+    if len(nodata) > 1:
+        masks += [
+            views.other_than(views.fixed(levels[0], {0: channel}), image.nodata)
+            for image, levels in zip(images, parts, strict=True)
+            for channel in range(levels[0].shape[0])
+            if image.nodata is not None
+        ]
+    return replace(
+        finest,
+        data=pyramid[0],
+        overviews=tuple(pyramid[1:]),
+        axes="C" + finest.axes.replace("C", ""),
+        channel_names=_names(images, [levels[0].shape[0] for levels in parts]),
+        nodata=finest.nodata if len(nodata) == 1 else None,
+        mask=views.all_of(masks),
+        rgb=None,
+        name=images[0].name,
+    )
+
+
+def _on_common_grid(
+    image: Image, place: Placement, grid: Placement, grid_name: str
+) -> tuple[list[LazyArray], list[LazyArray]]:
+    """An image's levels with the channels first, and its masks."""
+    levels = [_channels_first(x, image.axes) for x in (image.data, *image.overviews)]
+    masks = [] if image.mask is None else [image.mask]
+    comparable = place.matrix.shape == grid.matrix.shape
+    same_place = not comparable or np.allclose(place.matrix, grid.matrix, atol=0)
+    if same_place and place.shape != grid.shape:
+        raise ValueError(
+            f"The layer {image.name!r} is {sides(place.shape)}, and {grid_name!r} "
+            f"is {sides(grid.shape)}. Channels need the same shape, or scales "
+            "that lay them over each other."
+        )
+    if same_place:
+        return levels, list(map(as_lazy, masks))
+    matrix = (np.linalg.pinv(place.matrix) @ grid.matrix)[:-1].round(9)
+    masks.append(np.broadcast_to(True, place.shape))
+    channels = [
+        _channels_first(resampled(plane_of(levels[0], 0, c), matrix, grid.shape), "")
+        for c in range(levels[0].shape[0])
+    ]
+    masks = [resampled(mask, matrix, grid.shape) for mask in masks]
+    return [views.joined(channels, 0)], list(map(as_lazy, masks))
+
+
+def _channels_first(level: Sliceable, axes: str) -> LazyArray:
+    if "C" not in axes:
+        return views.with_new_axis(as_lazy(level), 0)
+    order = sorted(range(len(axes)), key=lambda axis: axes[axis] != "C")
+    return views.transposed(as_lazy(level), order)
+
+
+def _names(images: Sequence[Image], counts: Sequence[int]) -> tuple[str, ...]:
+    """The channels' own names if they tell them apart, and else their layers'."""
+    own = [name for image in images for name in image.channel_names or ()]
+    if len(set(own)) == sum(counts):
+        return tuple(own)
+    return tuple(
+        image.name if count == 1 else f"{image.name} {channel + 1}"
+        for image, count in zip(images, counts, strict=True)
+        for channel in range(count)
+    )

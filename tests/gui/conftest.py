@@ -1,0 +1,42 @@
+import threading
+
+import pytest
+
+from napari_treecut.gui.worker import THREAD_NAME
+from napari_treecut.samples import random_scene
+
+# Long enough to compile every kernel on a busy machine.
+PATIENCE_S = 300
+
+
+@pytest.fixture(autouse=True)
+def no_job_outlives_its_test():
+    yield
+    for thread in threading.enumerate():
+        if thread.name == THREAD_NAME:
+            thread.join(PATIENCE_S)
+            assert not thread.is_alive()
+
+
+@pytest.fixture
+def viewer(make_napari_viewer):
+    """A real viewer. napari's fixture fails the test if it leaks."""
+    return make_napari_viewer()
+
+
+@pytest.fixture
+def dock(viewer):
+    """Opens a widget of the manifest by its name, as the Plugins menu does."""
+    return lambda name: viewer.window.add_plugin_dock_widget("napari-treecut", name)[1]
+
+
+@pytest.fixture
+def wait(qtbot):
+    """Runs the event loop until a TaskBar is idle."""
+    return lambda bar: qtbot.waitUntil(lambda: not bar.busy, timeout=PATIENCE_S * 1000)
+
+
+@pytest.fixture
+def scene():
+    """A small YXC image of three clear classes, and its truth."""
+    return random_scene(0, (96, 96), n_classes=3, separation=8, imbalance=2, blob=10)
