@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +19,7 @@ _TILE_PIXELS = 2**18
 
 @dataclass(frozen=True)
 class _Tile:
-    """The border pixels in one box, compressed so that a whole slide's fit in memory."""
+    """The border pixels in one box, compressed to keep a whole slide small."""
 
     start: tuple[int, ...]
     shape: tuple[int, ...]
@@ -93,20 +94,14 @@ class Borders:
 
         def measure(tile: _Tile) -> tuple[float, int]:
             last = np.add(tile.start, tile.shape) - 1
-            gaps = _squared_gaps(tile.start, last, starts, lasts)
-            nearest = np.argsort(gaps, kind="stable")
+            gaps = np.maximum(np.maximum(starts - last, tile.start - lasts), 0)
+            squares = (gaps * gaps).sum(axis=1)
+            order = np.argsort(squares, kind="stable")
             if (time := self.time_axis) is not None:
-                nearest = nearest[starts[nearest, time] == tile.start[time]]
-            if not len(nearest):
+                order = order[gaps[order, time] == 0]
+            if not len(order):
                 return 0.0, 0
-            flat = np.flatnonzero(tile.marked())
-            points = np.add(np.unravel_index(flat, tile.shape), np.c_[list(tile.start)])
-            best = np.full(len(flat), np.inf)
-            for index in nearest:
-                if gaps[index] >= best.max():
-                    break
-                _approach(points, best, targets[index])
-            return float(np.sqrt(best).sum()), len(best)
+            return _total_distance(tile, ((squares[i], targets[i]) for i in order))
 
         measured = progress.track(thread_map(measure, sources), len(sources))
         total, count = map(sum, zip(*measured, strict=True))
@@ -136,6 +131,35 @@ def border_pixels(
     return marked
 
 
+def _total_distance(
+    tile: _Tile, targets: Iterator[tuple[int, _Tile]]
+) -> tuple[float, int]:
+    """The summed distance of a tile's border pixels to the targets', and their count.
+
+    The targets come with their squared gap to the tile, the nearest first.
+    """
+    marked = tile.marked()
+    count = int(np.count_nonzero(marked))
+    gap, target = next(targets)
+    if gap == 0:
+        marked = marked & ~target.marked()
+    points = np.array(np.unravel_index(np.flatnonzero(marked), tile.shape))
+    corner = np.c_[list(tile.start)]
+    best = np.full(points.shape[1], np.inf)
+    _approach(points + corner, best, target)
+    # Most points now have a border that is nearer than the tile's edge.
+    unsure = np.zeros(len(best), bool)
+    for along, side in zip(points, tile.shape, strict=True):
+        unsure |= best > np.minimum(along + 1, side - along) ** 2
+    total = np.sqrt(best[~unsure]).sum()
+    points, best = points[:, unsure] + corner, best[unsure]
+    for gap, target in targets:
+        if gap >= best.max(initial=0):
+            break
+        _approach(points, best, target)
+    return float(total + np.sqrt(best).sum()), count
+
+
 def _approach(points: Array, best: Array, tile: _Tile) -> None:
     """Lower the squared distances in ``best`` to those to a tile's border pixels."""
     local, last = points - np.c_[list(tile.start)], np.c_[list(tile.shape)] - 1
@@ -152,12 +176,3 @@ def _approach(points: Array, best: Array, tile: _Tile) -> None:
     if marked.any():
         found = squared_distances(marked, local - low[:, None])
         best[hopeful] = np.minimum(best[hopeful], found)
-
-
-def _squared_gaps(
-    start: tuple[int, ...], last: Array, starts: Array, lasts: Array
-) -> Array:
-    """The squared distances from one box to others."""
-    gaps = np.maximum(np.maximum(starts - last, start - lasts), 0)
-    squares: Array = (gaps * gaps).sum(axis=1)
-    return squares

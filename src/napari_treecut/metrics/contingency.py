@@ -152,7 +152,7 @@ def _sorted_totals(
         return np.unique(keys, return_counts=True)
     bits = int(counts.max()).bit_length()
     if cells << bits < 2**63:
-        # With its count in a key's low bits, a plain sort does: far faster than argsort.
+        # Counts ride in the keys' low bits: sort is far faster than argsort.
         packed = np.sort(keys << bits | counts)
         keys, counts = packed >> bits, packed & (1 << bits) - 1
     else:

@@ -7,8 +7,6 @@ from napari_treecut.metrics.contingency import Contingency
 
 UNMATCHED = -1
 
-_MOST_DENSE_CELLS = 2**20
-
 
 def match_by_number(table: Contingency) -> Array:
     """For each column, the row with the same label, or ``UNMATCHED``."""
@@ -63,13 +61,20 @@ def _rivals(lines: Array, counts: Array) -> Array:
 
 
 def _assignment(rows: Array, columns: Array, counts: Array) -> tuple[Array, Array]:
+    """The rows and columns of the heaviest matching among some cells."""
     from scipy import sparse
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    row_ids, rows = np.unique(rows, return_inverse=True)
-    column_ids, columns = np.unique(columns, return_inverse=True)
+    row_ids, row_ranks = np.unique(rows, return_inverse=True)
+    column_ids, column_ranks = np.unique(columns, return_inverse=True)
     shape = len(row_ids), len(column_ids)
-    weights = sparse.csr_array((counts + 1.0, (rows, columns)), shape)
+    if shape[0] > shape[1]:
+        # The solver makes a search for each row.
+        columns, rows = _assignment(columns, rows, counts)
+        return rows, columns
+    # It must match every row and takes no zeros: so each row gets a spare column of
+    # its own, and all weights are one more.
+    weights = sparse.csr_array((counts + 1.0, (row_ranks, column_ranks)), shape)
     weights = sparse.hstack([weights, sparse.eye_array(shape[0])], format="csr")
     rows, columns = min_weight_full_bipartite_matching(weights, maximize=True)
     real = columns < shape[1]

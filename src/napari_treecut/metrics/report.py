@@ -1,0 +1,68 @@
+"""Scores as the rows of tables, header first. An undefined score is ``None``."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from napari_treecut.metrics.catalogue import CLASS_SCORES, SCORES
+from napari_treecut.metrics.scores import Scores
+
+Rows = list[list[object]]
+Names = Mapping[int, str]
+
+
+def summary(scores: Scores, bde: float) -> dict[str, float | None]:
+    """The overall figures. BDE is given, because it is slow enough to measure apart."""
+    values = {
+        score.key: bde if score.key == "bde" else getattr(scores, score.key)
+        for score in SCORES
+    }
+    return {
+        "n_classes": scores.n_classes,
+        **{key: None if math.isnan(value) else value for key, value in values.items()},
+        "scored_fraction": scores.scored_fraction,
+    }
+
+
+def summary_rows(summaries: Iterable[tuple[str, Mapping[str, object]]]) -> Rows:
+    """One row for each named ``summary``."""
+    keys = ["n_classes", *(score.key for score in SCORES), "scored_fraction"]
+    rows: Rows = [[name, *map(values.get, keys)] for name, values in summaries]
+    return [["labels", *keys], *rows]
+
+
+def class_rows(scores: Scores, truth_names: Names, result_names: Names) -> Rows:
+    """One row for each class of the first truth."""
+    keys = [score.key for score in CLASS_SCORES]
+    columns = (
+        [truth_names.get(value, value) for value in scores.truth_classes],
+        [_named(value, result_names) for value in scores.result_classes],
+        scores.agreement.table.truth_sizes.tolist(),
+        *(getattr(scores, key).tolist() for key in keys),
+    )
+    # The result's unmatched classes come last, and have no row.
+    rows: Rows = list(map(list, zip(*columns, strict=False)))
+    return [["truth", "result", "pixels", *keys], *rows]
+
+
+def reading_of_truth(scores: Scores) -> str:
+    """Says what was taken as unlabelled, and how much was scored."""
+    readings = [_reading(each) for each in scores.per_truth]
+    reading = readings[0]
+    if len(set(readings)) > 1:
+        reading = "; ".join(f"truth {n}: {r}" for n, r in enumerate(readings, 1))
+    share = scores.scored_fraction
+    # Rounding must not turn a few pixels into none, or nearly all into all.
+    percent = f"{min(100 * share, 99.9):.3g}" if share < 1 else "100"
+    return f"Scored {percent}% of the image; {reading}."
+
+
+def _reading(scores: Scores) -> str:
+    (comparison,) = scores.comparisons
+    ignored, values = comparison.ignored, comparison.counted.truth_values.tolist()
+    if ignored in values:
+        return f"{ignored} is unlabelled"
+    return "0 is a class" if 0 in values else "no pixel is 0"
+
+
+def _named(value: int | None, names: Names) -> object:
+    return None if value is None else names.get(value, value)
