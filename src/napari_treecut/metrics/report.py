@@ -44,6 +44,13 @@ def class_rows(scores: Scores, truth_names: Names, result_names: Names) -> Rows:
     return [["truth", "result", "pixels", *keys], *rows]
 
 
+def cell_text(cell: object, decimals: int) -> str:
+    """A cell as it is shown. Files and the clipboard get every digit."""
+    if cell is None:
+        return "-"
+    return f"{cell:.{decimals}f}" if isinstance(cell, float) else str(cell)
+
+
 def reading_of_truth(scores: Scores) -> str:
     """Says what was taken as unlabelled, and how much was scored."""
     readings = [_reading(each) for each in scores.per_truth]

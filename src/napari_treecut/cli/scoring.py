@@ -1,0 +1,151 @@
+"""One run of ``evaluate``: on a label file, or on a batch of them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from napari_treecut.cli import console
+from napari_treecut.cli.inputs import expand
+from napari_treecut.cli.plan import Companions, Task
+from napari_treecut.core.progress import Progress
+from napari_treecut.io.atomic import check_output
+from napari_treecut.io.errors import BadFile
+from napari_treecut.io.formats import sources_of
+from napari_treecut.io.reading import read_labels
+from napari_treecut.io.tables import write_table
+from napari_treecut.metrics import evaluate, report
+from napari_treecut.metrics.catalogue import SCORES
+from napari_treecut.metrics.scores import Ignore
+
+_MOST_PRINTED_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One file's figures. It holds no pixels, so a batch's memory does not grow."""
+
+    labels: str
+    truths: list[str]
+    summary: dict[str, float | None]
+    classes: report.Rows
+    reading: str
+    ignored: int | None
+
+    def record(self) -> dict[str, object]:
+        header, *rows = self.classes
+        return {
+            "labels": self.labels,
+            "truth": self.truths,
+            **self.summary,
+            "ignored": self.ignored,
+            "classes": [dict(zip(header, row, strict=True)) for row in rows],
+        }
+
+
+class Scoring:
+    """Reads, scores and prints. A batch goes on past a bad file, and then fails."""
+
+    def __init__(
+        self, labels: Sequence[Path], truths: Sequence[Path], ignore: str, match: bool
+    ) -> None:
+        self._ignore, self._match = _parse_ignore(ignore), match
+        self._files = expand(labels)
+        self._truths = [Companions(path) for path in truths]
+        self._inputs = [*self._files, *(p for each in self._truths for p in each.files)]
+        self._read_truth = lru_cache(len(truths))(read_labels)
+
+    def run(self, as_json: bool, csv: Path | None, overwrite: bool) -> bool:
+        """Returns whether every file was scored."""
+        if csv is not None:
+            sources = [source for path in self._inputs for source in sources_of(path)]
+            check_output(csv, overwrite, sources)
+        outcomes, failures = self._score_all()
+        if csv is not None and outcomes:
+            summaries = ((each.labels, each.summary) for each in outcomes)
+            write_table(csv, report.summary_rows(summaries), overwrite)
+        if as_json and outcomes:
+            print(json.dumps([each.record() for each in outcomes], indent=2))
+        elif outcomes:
+            _print(outcomes)
+        for message in failures:
+            console.note(f"treecut: {message}")
+        return not failures
+
+    def _score_all(self) -> tuple[list[Outcome], list[str]]:
+        outcomes, failures, share = [], [], 1 / len(self._files)
+        with console.progress_bar("Scoring") as callback:
+            for done, path in enumerate(self._files):
+                progress = Progress(callback, done * share, (done + 1) * share)
+                try:
+                    outcomes.append(self._score(path, progress))
+                except (ValueError, OSError) as error:
+                    named = isinstance(error, BadFile) or str(path) in str(error)
+                    failures.append(
+                        ("" if named else f"{path}: ") + console.cause(error)
+                    )
+        return outcomes, list(dict.fromkeys(failures))
+
+    def _score(self, path: Path, progress: Progress) -> Outcome:
+        labels = _read_result(path)
+        truths = [each.of(Task((path,), path)) for each in self._truths]
+        scores = evaluate(
+            labels,
+            list(map(self._read_truth, truths)),
+            ignore=self._ignore,
+            match=self._match,
+            progress=progress.part(0, 0.3),
+        )
+        return Outcome(
+            str(path),
+            list(map(str, truths)),
+            report.summary(scores, scores.measure_bde(progress.part(0.3, 1))),
+            report.class_rows(scores, {}, {}),
+            report.reading_of_truth(scores),
+            scores.ignored,
+        )
+
+
+def _read_result(path: Path) -> object:
+    if path.suffix.lower() != ".treecut":
+        return read_labels(path)
+    from napari_treecut.api.archive import load
+
+    return load(path)
+
+
+def _parse_ignore(text: str) -> Ignore:
+    if text.lower() == "auto":
+        return "auto"
+    try:
+        return None if text.lower() == "none" else int(text)
+    except ValueError:
+        raise ValueError(
+            f"--ignore takes auto, none or a whole number, not {text!r}."
+        ) from None
+
+
+def _print(outcomes: list[Outcome]) -> None:
+    _, *rows = report.summary_rows((each.labels, each.summary) for each in outcomes)
+    titles = (score.title for score in SCORES)
+    _print_table([["Labels", "Classes", *titles, "Scored"], *rows])
+    first = outcomes[0]
+    if len(outcomes) == 1 and len(first.classes) - 1 <= _MOST_PRINTED_CLASSES:
+        console.say("")
+        if len(first.truths) > 1:
+            console.say(f"Against {first.truths[0]}:")
+        _print_table(first.classes)
+    console.say("")
+    alike = len({each.reading for each in outcomes}) == 1
+    for each in outcomes[:1] if alike else outcomes:
+        console.say(each.reading if alike else f"{each.labels}: {each.reading}")
+
+
+def _print_table(rows: report.Rows) -> None:
+    cells = [
+        [console.one_line(report.cell_text(cell, 4)) for cell in row] for row in rows
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    for name, *numbers in cells:
+        console.say("  ".join([name.ljust(first), *map(str.rjust, numbers, widths)]))
