@@ -18,18 +18,33 @@ def check_output(
     path: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()
 ) -> None:
     """Refuse a path that may not be written, before any work is spent on it."""
-    path = Path(path)
-    for source in map(Path, inputs):
-        if _overlap(path, source):
+    check_outputs([path], overwrite, inputs)
+
+
+def check_outputs(
+    paths: Iterable[PathLike], overwrite: bool = False, inputs: Iterable[PathLike] = ()
+) -> None:
+    """Refuse to write over an input, into one or around one, whatever its name."""
+    sources = {_identity(Path(path)): path for path in inputs}
+    around = {
+        _identity(folder): path
+        for path in sources.values()
+        for folder in Path(path).resolve().parents
+    }
+    sources.pop(None, None)
+    for path in map(Path, paths):
+        places = [_identity(place) for place in (path, *path.resolve().parents)]
+        touched = [sources[place] for place in places if place in sources]
+        if touched or (places[0] and places[0] in around):
             raise ValueError(
-                f"{path}: writing here would change the input {source}. "
-                "Choose another name."
+                f"{path}: writing here would change the input "
+                f"{touched[0] if touched else around[places[0]]}. Choose another name."
             )
-    if os.path.lexists(path) and not overwrite:
-        raise OutputExists(
-            f"{path} already exists. Choose another name, or allow overwriting "
-            "(--overwrite, or overwrite=True)."
-        )
+        if os.path.lexists(path) and not overwrite:
+            raise OutputExists(
+                f"{path} already exists. Choose another name, or allow overwriting "
+                "(--overwrite, or overwrite=True)."
+            )
 
 
 @contextmanager
@@ -73,12 +88,12 @@ def _move_into_place(partial: Path, target: Path) -> None:
     _remove(old)
 
 
-def _overlap(output: Path, source: Path) -> bool:
-    """Whether the two are one file, under any name, or one lies within the other."""
-    if output.exists() and source.exists() and output.samefile(source):
-        return True
-    output, source = output.resolve(), source.resolve()
-    return output.is_relative_to(source) or source.is_relative_to(output)
+def _identity(path: Path) -> tuple[int, int] | None:
+    """What a file has in common with its links, and its name in other letter case."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _spare_name(target: Path, suffix: str) -> Path:

@@ -96,10 +96,10 @@ def _on_threads(
 def _on_cluster(
     labels: Any, chunks: list[Chunk], work: Callable[[Window, Array], R], client: Any
 ) -> Generator[R, None, None]:
-    import dask
+    from dask.delayed import delayed
     from distributed import as_completed
 
-    blocks, task = labels.to_delayed(), dask.delayed(work, pure=False)
+    blocks, task = labels.to_delayed(), delayed(work, pure=False)
     tasks = [task(window, blocks[index]) for index, window in chunks]
     # Only the queue holds the futures, so each result is freed once it is collected.
     pending = as_completed(client.compute(tasks))

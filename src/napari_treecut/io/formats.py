@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,6 +36,18 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in ("", ".raw", ".dat") and any(
         map(Path.exists, headers)
     )
+
+
+def sources_of(path: Path) -> list[Path]:
+    """A file, and the images that it takes its pixels from."""
+    if path.suffix.lower() != ".vrt" or not path.is_file():
+        return [path]
+    from napari_treecut.io.readers.gdal import listed_files
+
+    # A damaged file is reported when it is read.
+    with suppress(OSError):
+        return listed_files(path)
+    return [path]
 
 
 def open_file(path: Path) -> Stored:

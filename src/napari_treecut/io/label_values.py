@@ -41,8 +41,10 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
 
 
 def _with_colour_axis(stored: Stored) -> Stored:
-    """In a bare array of bytes, a last axis of 3 or 4 is colour."""
+    """In a bare array of bytes, a last axis of 3 or 4 is colour; a first is slices."""
     pixels = stored.levels[0]
+    if stored.colour_by_default and stored.axes[0] == "C" and not stored.georeference:
+        return replace(stored, alpha=None, rgb=False)
     is_bare = set(stored.axes) == {UNKNOWN} and pixels.dtype == np.uint8
     if not is_bare or pixels.ndim != 3 or pixels.shape[-1] not in (3, 4):
         return stored
@@ -63,7 +65,7 @@ def _read_colour_codes(pixels: LazyArray, axis: int, window: Window) -> Array:
         block = np.round(np.nan_to_num(block) * 255)
     red, green, blue = np.moveaxis(block, axis, 0).astype(np.int64)
     is_grey = (red == green) & (green == blue)
-    return np.where(is_grey, red, (red + 1) << 32 | green << 16 | blue)
+    return np.asarray(np.where(is_grey, red, (red + 1) << 32 | green << 16 | blue))
 
 
 def _numbered(codes: Array) -> Array:

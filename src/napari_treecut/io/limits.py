@@ -14,6 +14,9 @@ MAX_SIDE = 2_000_000
 MAX_BLOCK_BYTES = 1 << 32
 """Of a piece that can only be decoded whole: a tile, strip or chunk, or a PNG."""
 
+# Past what Deflate, LZW, JPEG and Zstandard make of a blank image.
+_MOST_PIXELS_PER_BYTE = 40_000
+
 
 def check_shape(shape: Sequence[int]) -> None:
     if math.prod(shape) == 0:
@@ -38,6 +41,15 @@ def check_length(needed: int, present: int) -> None:
         raise Refusal(
             f"the file is truncated or damaged: the size in its header takes "
             f"{needed:,} bytes, and it has {present:,}."
+        )
+
+
+def check_compression(shape: Sequence[int], stored_bytes: int) -> None:
+    """Spare a damaged header's worth of memory, which a decoder would ask for."""
+    if math.prod(shape) > max(LAZY_PIXELS, _MOST_PIXELS_PER_BYTE * stored_bytes):
+        raise Refusal(
+            f"the file is truncated or damaged: its header claims a size of "
+            f"{sides(shape)}, in only {stored_bytes:,} bytes."
         )
 
 

@@ -107,7 +107,7 @@ def with_alpha_as_mask(stored: Stored) -> Stored:
         return stored
     axis = stored.axes.index("C")
     alpha = views.fixed(stored.levels[0], {axis: stored.alpha})
-    if stored.alpha_by_default and stored.n_channels == 4 and _is_measured(alpha):
+    if stored.colour_by_default and stored.n_channels == 4 and _is_measured(alpha):
         return replace(stored, alpha=None, rgb=False)
     kept = [channel for channel in range(stored.n_channels) if channel != stored.alpha]
     names = stored.channel_names

@@ -1,6 +1,6 @@
 """One file for each band, as Landsat and Sentinel come, read as one image."""
 
-import os
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -113,7 +113,7 @@ def _on_grid(part: Stored, nearest: Nearest, finest: Stored, level: int) -> Lazy
     fine_enough = [
         i
         for i in range(len(part.levels))
-        if all(_grid(part, i)[a] / own[a] >= 0.99 * wanted[a] / full[a] for a in own)
+        if all(_grid(part, i)[a] >= min(own[a], wanted[a] - 1) for a in own)
     ]
     chosen = fine_enough[-1] if level else 0
     pixels, stored = part.levels[chosen], _grid(part, chosen)
@@ -158,8 +158,8 @@ def _names(parts: Sequence[Stored], paths: Sequence[Path]) -> tuple[str, ...] | 
     names = [name for part in parts for name in part.channel_names or ()]
     if len(set(names)) < sum(part.n_channels for part in parts):
         words = [re.split(r"[_\-. ]", path.name) for path in paths]
-        head = len(os.path.commonprefix(words))
-        tail = len(os.path.commonprefix([each[head:][::-1] for each in words]))
+        head = _shared_start(words)
+        tail = _shared_start([each[head:][::-1] for each in words])
         stems = ["_".join(each[head : len(each) - tail]) for each in words]
         names = [
             stem if part.n_channels == 1 else f"{stem} {channel + 1}"
@@ -167,3 +167,8 @@ def _names(parts: Sequence[Stored], paths: Sequence[Path]) -> tuple[str, ...] | 
             for channel in range(part.n_channels)
         ]
     return tuple(names) if len(set(names)) == len(names) and all(names) else None
+
+
+def _shared_start(names: list[list[str]]) -> int:
+    columns = zip(*names, strict=False)
+    return len(list(itertools.takewhile(lambda words: len(set(words)) == 1, columns)))

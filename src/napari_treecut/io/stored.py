@@ -25,8 +25,8 @@ class Stored:
     """Each non-zero where valid, and shaped like the pixels less the channel axis."""
     alpha: int | None = None
     """The channel that is marked as alpha."""
-    alpha_by_default: bool = False
-    """Whether the file's writer marks any fourth band so, unless told otherwise."""
+    colour_by_default: bool = False
+    """Whether the file's writer calls any three or four bands RGB or RGBA."""
     palette: Array | None = None
     """The colour of each stored value, as rows of RGBA."""
     georeference: Georeference | None = None

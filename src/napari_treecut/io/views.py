@@ -53,7 +53,8 @@ def _read_taken(
     indices = indices[window[axis]]
     if stored_apart:
         return np.concatenate([span(i, i + 1) for i in indices], axis)
-    return span(indices.min(), indices.max() + 1).take(indices - indices.min(), axis)
+    first, last = int(indices.min()), int(indices.max())
+    return np.asarray(span(first, last + 1).take(indices - first, axis))
 
 
 def with_new_axis(source: LazyArray, axis: int) -> LazyArray:

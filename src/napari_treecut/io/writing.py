@@ -55,14 +55,12 @@ def write_labels(
     return job.tally
 
 
-def check_labels_path(
-    path: PathLike, overwrite: bool = False, inputs: Sequence[PathLike] = ()
-) -> str:
+def check_labels_path(path: PathLike, overwrite: bool = False) -> str:
     """The format that labels get under this name, if they may be written there."""
     path = Path(path)
     if (kind := format_of(path)) is None:
         raise BadFile(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
-    check_output(path, overwrite, inputs)
+    check_output(path, overwrite)
     if path.is_dir() and not (kind == "zarr" and is_zarr(path)):
         raise BadFile(f"{path}: a folder is in the way. Choose another name.")
     return kind

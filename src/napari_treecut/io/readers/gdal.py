@@ -53,7 +53,7 @@ def open_raster(path: Path) -> Stored:
             nodata=dataset.nodatavals,
             masks=(_mask_band(dataset, path),) if has_mask else (),
             alpha=alpha,
-            alpha_by_default=True,
+            colour_by_default=True,
             palette=_palette(dataset),
             rgb=tuple(role for role in roles if role != ColorInterp.alpha) == _RGB,
         )
@@ -66,6 +66,11 @@ def with_map_metadata(stored: Stored, path: Path) -> Stored:
         if dataset.nodata is not None:
             stored = replace(stored, nodata=(dataset.nodata,))
         return _placed(stored, dataset)
+
+
+def listed_files(path: Path) -> list[Path]:
+    with _open(path) as dataset:
+        return [Path(name) for name in dataset.files]
 
 
 def _open(path: Path, level: int | None = None) -> Any:

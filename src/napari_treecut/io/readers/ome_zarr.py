@@ -23,7 +23,7 @@ _TYPES = {"channel": "C", "time": "T"}
 def open_zarr(path: Path) -> Stored:
     node: Any = zarr.open(path, mode="r")
     if isinstance(node, zarr.Array):
-        names = getattr(node.metadata, "dimension_names", None)
+        names: Any = getattr(node.metadata, "dimension_names", None)
         names = names or node.attrs.get("_ARRAY_DIMENSIONS") or [""] * node.ndim
         return Stored((_pixels(node),), _letters([{"name": name} for name in names]))
     metadata = node.attrs.get("ome", node.attrs)

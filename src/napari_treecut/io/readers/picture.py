@@ -9,12 +9,9 @@ from PIL import ImageOps, ImageSequence
 
 from napari_treecut.core.image import Array
 from napari_treecut.io.lazy import in_memory
-from napari_treecut.io.limits import check_block, check_length
+from napari_treecut.io.limits import check_block, check_compression
 from napari_treecut.io.stored import Stored
 
-# No PNG or JPEG of more than a few megapixels is smaller than this allows.
-_MOST_PIXELS_PER_BYTE = 10_000
-_UNCHECKED_PIXELS = 1 << 26
 _PNG_BIT_DEPTH_AT = 24
 
 
@@ -24,10 +21,10 @@ def open_picture(path: Path, upright: bool = True) -> Stored:
         frames = getattr(picture, "n_frames", 1) if animated else 1
         shape = (frames, picture.height, picture.width)
         check_block(shape, len(picture.getbands()))
-        if (pixels := picture.height * picture.width) > _UNCHECKED_PIXELS:
-            check_length(pixels // _MOST_PIXELS_PER_BYTE, path.stat().st_size)
+        check_compression(shape[1:], path.stat().st_size)
         if animated:
-            stack = [frame.convert("RGBA") for frame in ImageSequence.Iterator(picture)]
+            each = ImageSequence.Iterator(picture)
+            stack = [np.asarray(frame.convert("RGBA")) for frame in each]
             return Stored((in_memory(np.stack(stack)),), "TYXC", alpha=3, rgb=True)
         if _has_deep_channels(picture, path):
             return _with_channels(imagecodecs.png_decode(path.read_bytes()))

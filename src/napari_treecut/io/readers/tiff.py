@@ -20,7 +20,12 @@ from napari_treecut.io import views
 from napari_treecut.io.cache import Handles, cached
 from napari_treecut.io.errors import Refusal
 from napari_treecut.io.lazy import LazyArray, Window, whole
-from napari_treecut.io.limits import check_block, check_length, check_shape
+from napari_treecut.io.limits import (
+    check_block,
+    check_compression,
+    check_length,
+    check_shape,
+)
 from napari_treecut.io.readers.raw import raw_array
 from napari_treecut.io.readers.sidecars import has_map_sidecar
 from napari_treecut.io.readers.tiff_metadata import names_and_spacing
@@ -112,6 +117,7 @@ def _check(series: Any) -> None:
         check_length(series.dataoffset + series.nbytes, key.parent.filehandle.size)
         return
     check_block(key.chunks, series.dtype.itemsize)
+    check_compression(key.chunks, key.parent.filehandle.size)
     for page in series:
         if page is None or len(page.dataoffsets) < math.prod(key.chunked):
             raise Refusal("the file is truncated or damaged: pixels are missing.")
@@ -137,7 +143,7 @@ def _stored(tiff: Any, index: int, path: Path) -> Stored:
         tuple(levels),
         axes,
         alpha=first_extra + alphas[0] if alphas else None,
-        alpha_by_default=series.kind == "shaped",
+        colour_by_default=series.kind == "shaped",
         palette=_palette(series),
         rgb=_is_rgb(page, len(alphas)),
     )

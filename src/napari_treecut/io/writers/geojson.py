@@ -28,6 +28,8 @@ _WGS84 = "EPSG:4326"
 _LABELLING_SHARE = 0.4
 
 Polygon = dict[str, Any]
+Rings = list[Any]
+"""A polygon's outline and then its holes, each a list of points."""
 
 
 def write_geojson(path: Path, job: Job) -> None:
@@ -49,7 +51,7 @@ def write_geojson(path: Path, job: Job) -> None:
             for polygon, (_, value) in zip(polygons, batch, strict=True):
                 feature = {
                     "type": "Feature",
-                    "properties": properties.get(value, {"class": int(value)}),
+                    "properties": properties.get(int(value), {"class": int(value)}),
                     "geometry": polygon,
                 }
                 file.write(separator + json.dumps(feature, separators=(",", ":")))
@@ -76,11 +78,11 @@ def _properties(record: ClassRecord) -> dict[str, Any]:
     }
 
 
-def _placed(polygons: list[list[Any]], place: Georeference | None) -> list[Polygon]:
+def _placed(polygons: list[Rings], place: Georeference | None) -> list[Polygon]:
     """Move polygons from pixels to their place, all their points at once."""
-    rings = [ring for polygon in polygons for ring in polygon]
-    points = np.array(list(itertools.chain.from_iterable(rings)))
-    ends = np.cumsum([len(ring) for ring in rings])
+    points, ends = _flattened(polygons)
+    counts = [len(rings) for rings in polygons]
+    crossing = []
     if place is None:
         points = points.astype(np.int64)
     elif not place.crs:
@@ -88,29 +90,24 @@ def _placed(polygons: list[list[Any]], place: Georeference | None) -> list[Polyg
     else:
         points, ends = _densified(points, ends)
         points = _in_degrees(_on_map(points, place), place.crs)
-    starts = np.concatenate([[0], ends[:-1]])
-    spans = zip(
-        starts.tolist(), ends.tolist(), _anticlockwise(points, starts), strict=True
-    )
-    listed = points.tolist()
-    placed = []
-    for polygon in polygons:
-        # The outer ring runs anticlockwise, and holes clockwise.
-        coordinates = [
-            listed[start:end][:: 1 if turns_left == (i == 0) else -1]
-            for i, (start, end, turns_left) in enumerate(
-                itertools.islice(spans, len(polygon))
-            )
-        ]
-        placed.append({"type": "Polygon", "coordinates": coordinates})
-    if place is not None and place.crs:
-        longitudes = points[:, 0]
-        jumps = np.abs(np.diff(longitudes, append=0)) > 180
-        jumps[ends - 1] = False
-        owners = np.repeat(np.arange(len(polygons)), [len(each) for each in polygons])
-        for i in np.unique(owners[np.logical_or.reduceat(jumps, starts)]):
-            placed[i] = _cut_at_antimeridian(polygons[i], place)
+        jumps = np.flatnonzero(np.abs(np.diff(points[:, 0])) > 180)
+        jumps = np.setdiff1d(jumps, ends - 1)
+        owners = np.searchsorted(ends[np.cumsum(counts) - 1], jumps, side="right")
+        crossing = [(i, _cut_at_antimeridian(polygons[i], place)) for i in set(owners)]
+    placed = [
+        {"type": "Polygon", "coordinates": rings}
+        for rings in _oriented(points, ends, counts)
+    ]
+    for index, polygon in crossing:
+        placed[index] = polygon
     return placed
+
+
+def _flattened(polygons: list[Rings]) -> tuple[Array, Array]:
+    """All the points, and where in them each ring ends."""
+    rings = list(itertools.chain.from_iterable(polygons))
+    points = np.array(list(itertools.chain.from_iterable(rings)))
+    return points, np.cumsum([len(ring) for ring in rings])
 
 
 def _on_map(points: Any, place: Georeference) -> Array:
@@ -121,7 +118,7 @@ def _on_map(points: Any, place: Georeference) -> Array:
 def _in_degrees(points: Array, crs: str) -> Array:
     try:
         degrees = Transformer.from_crs(crs, _WGS84, always_xy=True).transform(
-            *points.T, errcheck=True
+            points[:, 0], points[:, 1], errcheck=True
         )
     except ProjError:
         raise Refusal(
@@ -131,10 +128,13 @@ def _in_degrees(points: Array, crs: str) -> Array:
     return np.round(np.column_stack(degrees), _DECIMALS)
 
 
-def _cut_at_antimeridian(rings: list[Any], place: Georeference) -> Polygon:
+def _cut_at_antimeridian(rings: Rings, place: Georeference) -> Polygon:
     on_map = [_on_map(ring, place).tolist() for ring in rings]
-    polygon = {"type": "Polygon", "coordinates": on_map}
-    return dict(warp.transform_geom(place.crs, _WGS84, polygon, precision=_DECIMALS))
+    whole = {"type": "Polygon", "coordinates": on_map}
+    cut = warp.transform_geom(place.crs, _WGS84, whole, precision=_DECIMALS)
+    parts = [cut["coordinates"]] if cut["type"] == "Polygon" else cut["coordinates"]
+    oriented = _oriented(*_flattened(parts), [len(part) for part in parts])
+    return {"type": "MultiPolygon", "coordinates": oriented}
 
 
 def _densified(points: Array, ends: Array) -> tuple[Array, Array]:
@@ -148,9 +148,17 @@ def _densified(points: Array, ends: Array) -> tuple[Array, Array]:
     return points[owner] + shares[:, None] * steps[owner], totals[ends - 1]
 
 
-def _anticlockwise(points: Array, starts: Array) -> list[bool]:
-    lengths = np.diff(starts, append=len(points))
+def _oriented(points: Array, ends: Array, ring_counts: list[int]) -> list[Rings]:
+    """Polygons whose outer rings run anticlockwise, and whose holes clockwise."""
+    lengths = np.diff(ends, prepend=0)
+    starts = ends - lengths
     x, y = (points - np.repeat(points[starts], lengths, axis=0)).T
     # Each ring begins and ends at its own origin, so steps between rings add nothing.
-    cross = x * np.roll(y, -1) - np.roll(x, -1) * y
-    return list((np.add.reduceat(cross, starts) > 0).tolist())
+    turns_left = np.add.reduceat(x * np.roll(y, -1) - np.roll(x, -1) * y, starts) > 0
+    is_outer = np.zeros(len(ends), bool)
+    is_outer[np.cumsum(ring_counts) - ring_counts] = True
+    directions = np.where(turns_left == is_outer, 1, -1)
+    listed = points.tolist()
+    spans = zip(starts.tolist(), ends.tolist(), directions.tolist(), strict=True)
+    rings = (listed[start:end][::direction] for start, end, direction in spans)
+    return [list(itertools.islice(rings, count)) for count in ring_counts]

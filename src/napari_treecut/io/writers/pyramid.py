@@ -94,6 +94,4 @@ def _halved(window: Window, block: Array) -> tuple[Window, Array]:
 
 
 def _deflated(pixels: Array) -> bytes:
-    return bytes(
-        imagecodecs.deflate_encode(np.ascontiguousarray(pixels), _DEFLATE_LEVEL)
-    )
+    return bytes(imagecodecs.deflate_encode(pixels.tobytes(), _DEFLATE_LEVEL))

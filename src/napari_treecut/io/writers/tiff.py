@@ -12,6 +12,7 @@ from napari_treecut.io.units import find_unit
 from napari_treecut.io.writers.job import Job
 from napari_treecut.io.writers.pyramid import Pyramid
 
+_IMAGEJ_AXES = "TZCYXS"
 _LABELLING_SHARE = 0.97
 # Merged tiles may outgrow their pieces, so this is well under a TIFF's 4 GiB.
 _BIGTIFF_BYTES = 1 << 31
@@ -37,14 +38,15 @@ def write_plain_tiff(path: Path, job: Job) -> None:
         return
     job = job.in_standard_order()
     steps = job.steps
-    metadata: dict[str, Any] = {"axes": job.geometry.axes}
+    lengths = dict(zip(job.geometry.axes, job.geometry.shape, strict=True))
+    metadata: dict[str, Any] = {"axes": _IMAGEJ_AXES}
     if steps:
         unit = find_unit(job.geometry.unit)
         symbol = unit and (unit.symbol if unit.symbol.isascii() else unit.aliases[0])
         metadata |= {"unit": symbol or "pixel", "spacing": steps.get("Z", 1)}
     tifffile.imwrite(
         path,
-        job.whole(share=0.2),
+        job.whole(share=0.2).reshape([lengths.get(a, 1) for a in _IMAGEJ_AXES]),
         imagej=True,
         metadata=metadata,
         resolution=(1 / steps.get("X", 1), 1 / steps.get("Y", 1)),

@@ -1,0 +1,104 @@
+"""What the command prints. Results go to stdout, and all else to stderr."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+_LOG_SECONDS = 5.0
+
+
+def one_line(text: object) -> str:
+    """A file's name may hold a newline, or an escape that a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def say(text: object) -> None:
+    print(one_line(text), flush=True)
+
+
+def note(text: object) -> None:
+    print(one_line(text), file=sys.stderr, flush=True)
+
+
+def cause(error: BaseException) -> str:
+    """An error as a sentence for the user."""
+    if isinstance(error, OSError) and error.strerror:
+        name = f"{error.filename}: " if error.filename else ""
+        return f"{name}{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory."
+    if isinstance(error, ValueError | OSError):
+        return str(error)
+    return (
+        f"Unexpected {type(error).__name__}: {error}. "
+        "Set TREECUT_DEBUG=1 to see where it arose."
+    )
+
+
+@contextmanager
+def progress_bar(
+    description: str, quiet: bool = False
+) -> Iterator[Callable[[float], None]]:
+    """Yield a callback for the share done: a bar, or in a log a line now and then."""
+    if quiet:
+        yield lambda done: None
+        return
+    if not sys.stderr.isatty():
+        yield _progress_log(description)
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    with bar:
+        task = bar.add_task(one_line(description), total=1)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def _progress_log(description: str) -> Callable[[float], None]:
+    start = last = time.monotonic()
+
+    def report(done: float) -> None:
+        nonlocal last
+        now = time.monotonic()
+        # Lines thin out as a run grows long.
+        if 0 < done < 1 and now - last > max(_LOG_SECONDS, (now - start) / 20):
+            last = now
+            left = timedelta(seconds=round((now - start) * (1 - done) / done))
+            note(f"{description}: {done:.0%}, {left} left")
+
+    return report
+
+
+@contextmanager
+def compile_notice(quiet: bool = False) -> Iterator[None]:
+    """Say why this run is slow, if numba finds no compiled kernel on disk."""
+    from numba.core import event
+
+    @cache
+    def say_once() -> None:
+        if not quiet:
+            note("Compiling for this machine. That happens once: later runs are fast.")
+
+    class Listener(event.Listener):
+        def on_start(self, compilation: Any) -> None:
+            say_once()
+
+        def on_end(self, compilation: Any) -> None:
+            """numba asks for both."""
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -1,0 +1,78 @@
+"""The work of ``treecut segment``."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from napari_treecut.api.methods import segment
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.cli import console
+from napari_treecut.cli.flags import Request
+from napari_treecut.cli.plan import Companions, Task
+from napari_treecut.cli.pooling import pooled
+from napari_treecut.cli.run import Run
+from napari_treecut.core.options import Options
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.raster import Raster
+from napari_treecut.io.reading import read_labels
+
+
+@dataclass(frozen=True)
+class Fitting:
+    method: str
+    options: Options
+    group: bool
+    scribbles: Path | None
+
+    def run(self, request: Request, each: bool, save: Path | None) -> None:
+        run = Run(request, self._scribbles.files if self._scribbles else (), save)
+        several = len(run.plan.tasks) > 1
+        if several and each and save:
+            raise ValueError("--save keeps one model, and --each fits several.")
+        if several and not each and self.scribbles:
+            raise ValueError(
+                "--scribbles belong to one image. Segment that with --save, and use "
+                "treecut apply for the others; or add --each."
+            )
+        with run.started():
+            fit = self._together if several and not each else self._one_by_one
+            model = fit(run)
+            if save and model is not None:
+                model.save(save, overwrite=request.overwrite)
+
+    @cached_property
+    def _scribbles(self) -> Companions | None:
+        return Companions(self.scribbles) if self.scribbles else None
+
+    def _one_by_one(self, run: Run) -> Segmentation | None:
+        last = None
+
+        def labelling(task: Task, raster: Raster, progress: Progress) -> Segmentation:
+            nonlocal last
+            marks = read_labels(self._scribbles.of(task)) if self._scribbles else None
+            last = self._fit(raster, replace(self.options, scribbles=marks), progress)
+            return last
+
+        run.label_all(labelling)
+        return last
+
+    def _together(self, run: Run) -> Segmentation | None:
+        with pooled(run) as raster:
+            if raster is None:
+                return None
+            with console.progress_bar("Fitting", run.request.quiet) as report:
+                model = self._fit(raster, self.options, Progress(report))
+        run.label_all(
+            lambda _, raster, progress: model.apply(raster, progress=progress)
+        )
+        return model
+
+    def _fit(
+        self, raster: Raster, options: Options, progress: Progress
+    ) -> Segmentation:
+        options = replace(options, progress=progress)
+        if not (self.group and self.method == "tcut" and options.scribbles is None):
+            return segment(self.method, raster, options)
+        # The count is that of the classes, and Tcut chooses that of the regions.
+        regions = segment(self.method, raster, replace(options, n_classes=None))
+        return regions.group(options.n_classes)

@@ -1,0 +1,90 @@
+"""The ``treecut`` command."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from napari_treecut.cli.apply import apply
+from napari_treecut.cli.console import cause, note, say
+from napari_treecut.cli.demo import demo
+from napari_treecut.cli.evaluate import evaluate
+from napari_treecut.cli.segment import segment
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo, segment, apply, evaluate):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"treecut {version('napari-treecut')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _treecut(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Show the version.", is_eager=True, callback=_show_version
+        ),
+    ] = False,
+) -> None:
+    """Segment images with no training, and get a tree of classes."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A failure prints one line."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        with _one_line_warnings(), _stopping_cleanly():
+            status = app(arguments, prog_name="treecut", standalone_mode=False) or 0
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    except Exception as error:
+        if os.environ.get("TREECUT_DEBUG"):
+            raise
+        usage = getattr(error, "format_message", None)
+        note(f"treecut: {f'{usage()} Try --help.' if usage else cause(error)}")
+        return 2 if usage else 1
+    if status == _INTERRUPTED:
+        note("treecut: Interrupted. No unfinished file was kept.")
+    return int(status)
+
+
+@contextmanager
+def _one_line_warnings() -> Iterator[None]:
+    def show(message: Any, *where: Any, **more: Any) -> None:
+        note(f"treecut: warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Take a job scheduler's request to stop as Ctrl-C, which removes partial files."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,121 @@
+"""Which file comes of which, settled and checked before any work is done."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from napari_treecut.cli.flags import Request
+from napari_treecut.cli.inputs import expand, is_folder, stem
+from napari_treecut.io.atomic import check_outputs
+from napari_treecut.io.formats import sources_of
+from napari_treecut.io.suffixes import SUFFIXES, format_of
+from napari_treecut.io.writing import check_labels_path
+
+AREAS_TABLE = "class-areas.csv"
+
+
+@dataclass(frozen=True)
+class Task:
+    sources: tuple[Path, ...]
+    """One image: a file, or a file for each band."""
+    output: Path
+
+    @property
+    def name(self) -> str:
+        return str(self.sources[0])
+
+
+@dataclass(frozen=True)
+class Plan:
+    tasks: list[Task]
+    table: Path | None
+    """Where a batch's class areas go; ``None`` if the output is one file."""
+
+
+@dataclass(frozen=True)
+class Companions:
+    """The masks or scribbles of the inputs: one file for all, or a folder of them."""
+
+    path: Path
+
+    @cached_property
+    def files(self) -> list[Path]:
+        if not self.path.exists():
+            raise ValueError(f"{self.path}: No such file or directory.")
+        return expand([self.path])
+
+    @cached_property
+    def _by_stem(self) -> dict[str, Path]:
+        return {stem(path): path for path in self.files}
+
+    def of(self, task: Task) -> Path:
+        if not is_folder(self.path):
+            return self.path
+        if (name := stem(task.sources[0])) not in self._by_stem:
+            raise ValueError(f"{self.path} holds no image named {name}.")
+        return self._by_stem[name]
+
+
+def make_plan(request: Request, reads: Sequence[Path], save: Path | None) -> Plan:
+    """``reads`` are the further files that the run reads, and ``save`` its model."""
+    files = expand(request.inputs)
+    groups = [tuple(files)] if request.stack else [(path,) for path in files]
+    output = Path(request.output).expanduser()
+    if _means_folder(request.output, output, request.format, len(groups)):
+        suffix = _suffix(request.format or "tif")
+        names = _distinct_stems([group[0] for group in groups])
+        outputs = [output / (name + suffix) for name in names]
+        table = output / AREAS_TABLE
+    else:
+        if request.format and SUFFIXES[_suffix(request.format)] != format_of(output):
+            raise ValueError(f"{output}: the name is not of --format {request.format}.")
+        outputs, table = [output], None
+    written = [*outputs, *filter(None, (table, save))]
+    for path, count in Counter(path.resolve() for path in written).items():
+        if count > 1:
+            raise ValueError(f"{path}: two of the outputs would have this name.")
+    protected = [source for path in (*files, *reads) for source in sources_of(path)]
+    check_outputs(written, request.overwrite, protected)
+    for path in outputs:
+        check_labels_path(path, request.overwrite)
+    return Plan(list(map(Task, groups, outputs)), table)
+
+
+def _means_folder(text: str, output: Path, format: str | None, count: int) -> bool:
+    if is_folder(output):
+        return True
+    names_a_file = format_of(output) is not None
+    if count > 1 and (names_a_file or output.exists()):
+        raise ValueError(
+            f"{output}: the output of {count} images is a folder. To make them the "
+            "bands of one image, add --stack."
+        )
+    if names_a_file or output.exists():
+        return False
+    ends_in_slash = text.endswith(("/", os.sep))
+    return count > 1 or ends_in_slash or format is not None or not output.suffix
+
+
+def _suffix(format: str) -> str:
+    name = format.lower().lstrip(".").replace("-", ".").replace("geotiff", "tif")
+    if f".{name}" not in SUFFIXES:
+        known = ", ".join(suffix[1:] for suffix in SUFFIXES)
+        raise ValueError(f"--format must be one of {known}, not {format!r}.")
+    return f".{name}"
+
+
+def _distinct_stems(paths: list[Path]) -> list[str]:
+    """The inputs' names; with their folders, and then suffixes, where two are alike."""
+    full = [Path(os.path.normpath(path.absolute())) for path in paths]
+    root = os.path.commonpath([path.parent for path in full])
+    names = [stem(path) for path in full]
+    for keep_suffix in (False, True):
+        counts = Counter(name.casefold() for name in names)
+        for i, path in enumerate(full):
+            if counts[names[i].casefold()] > 1:
+                last = path.name.replace(".", "_") if keep_suffix else stem(path)
+                names[i] = "_".join([*path.parent.relative_to(root).parts, last])
+    return names

@@ -1,0 +1,90 @@
+"""Many images as one, so that a model can be fitted to them all."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+
+from napari_treecut.cli import console
+from napari_treecut.cli.plan import Task
+from napari_treecut.cli.run import Run
+from napari_treecut.core.image import Array, Sliceable
+from napari_treecut.core.raster import Raster
+from napari_treecut.io.lazy import LazyArray, Window
+
+Opener = Callable[[], Raster]
+
+_KEPT_BYTES = 1 << 29
+# What a large image's open files and indices count as.
+_LAZY_BYTES = 1 << 25
+
+
+@contextmanager
+def pooled(run: Run) -> Iterator[Raster | None]:
+    """The readable inputs as the frames of one raster, or ``None`` if none is left.
+
+    The first stay in memory. The rest are read again when their pixels are needed, so
+    that neither memory nor open files grow with the batch.
+    """
+    rasters: dict[Task, Raster] = {}
+    tasks, kept = run.plan.tasks, 0
+    with console.progress_bar("Reading", run.request.quiet) as report:
+        for done, task in enumerate(tasks, 1):
+            with run.attempt(task):
+                opener = run.opener(task)
+                raster = opener()
+                _check_readable(raster)
+                data = raster.image.data
+                kept += data.nbytes if isinstance(data, np.ndarray) else _LAZY_BYTES
+                small = kept <= _KEPT_BYTES
+                rasters[task] = raster if small else _read_again(raster, opener)
+            report(done / len(tasks))
+    matched = _with_usual_channels(run, rasters)
+    try:
+        yield Raster.series(matched) if len(matched) > 1 else next(iter(matched), None)
+    finally:
+        _reopened.cache_clear()
+
+
+def _check_readable(raster: Raster) -> None:
+    """A file that fails in the middle of the fit would take the batch with it."""
+    if raster.is_lazy:
+        last = tuple(slice(side - 1, side) for side in raster.image.data.shape)
+        raster.image.data[last]
+
+
+def _with_usual_channels(run: Run, rasters: dict[Task, Raster]) -> list[Raster]:
+    """Those that have the channels which most have. The others fail."""
+    kinds = Counter(raster.n_channels for raster in rasters.values())
+    usual = max(rasters.values(), key=lambda r: kinds[r.n_channels], default=None)
+    matched = []
+    for task, raster in rasters.items():
+        assert usual is not None
+        with run.attempt(task):
+            matched.append(raster.matching(usual.n_channels, usual.channel_names))
+    return matched
+
+
+def _read_again(raster: Raster, opener: Opener) -> Raster:
+    arrays = [
+        LazyArray(each.shape, each.dtype, each.shape, partial(_read, opener, index))
+        for index, each in enumerate(_arrays(raster))
+    ]
+    image = replace(raster.image, data=arrays[0], mask=None, overviews=())
+    return replace(raster, image=image, masks=tuple(arrays[1:]))
+
+
+def _arrays(raster: Raster) -> list[Sliceable]:
+    return [raster.image.data, *raster.masks]
+
+
+@lru_cache(maxsize=3)
+def _reopened(opener: Opener) -> Raster:
+    return opener()
+
+
+def _read(opener: Opener, index: int, window: Window) -> Array:
+    return np.asarray(_arrays(_reopened(opener))[index][window])

@@ -1,0 +1,68 @@
+import numpy as np
+import PIL.Image
+import pytest
+import tifffile
+
+from napari_treecut.io import reading
+from napari_treecut.io.reading import read_labels
+
+TRUTH = np.random.default_rng(0).integers(0, 4, (20, 30)).astype(np.uint8)
+COLOURS = np.array([(0, 0, 0), (0, 0, 200), (0, 200, 0), (200, 0, 0)], np.uint8)
+
+
+def test_a_palette_png_gives_its_indices(tmp_path):
+    picture = PIL.Image.fromarray(TRUTH)
+    picture.putpalette(COLOURS[::-1].tobytes())
+    picture.save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_labels(tmp_path / "a.png"), TRUTH)
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        COLOURS[TRUTH],
+        np.dstack([COLOURS[TRUTH] + 9, np.where(TRUTH, 255, 0)]).astype(np.uint8),
+        np.dstack([TRUTH] * 3),
+    ],
+    ids=["black background", "clear background", "greys"],
+)
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_each_colour_is_a_label(tmp_path, pixels, name):
+    PIL.Image.fromarray(pixels).save(tmp_path / name)
+    np.testing.assert_array_equal(read_labels(tmp_path / name), TRUTH)
+
+
+@pytest.mark.parametrize("mask", [TRUTH > 1, (TRUTH > 1) * np.uint8(255)])
+def test_a_mask_is_zero_and_one_other_integer(tmp_path, mask):
+    PIL.Image.fromarray(mask).save(tmp_path / "a.png")
+    expected = mask.astype(np.uint8)
+    np.testing.assert_array_equal(
+        read_labels(tmp_path / "a.png"), expected, strict=True
+    )
+
+
+@pytest.mark.parametrize("missing", [np.nan, -9999])
+@pytest.mark.parametrize("lazy_bytes", [100, 1 << 20])
+def test_floats_become_integers_and_nodata_zero(
+    save_map, monkeypatch, missing, lazy_bytes
+):
+    monkeypatch.setattr(reading, "LAZY_BYTES", lazy_bytes)
+    pixels = np.where(TRUTH, TRUTH.astype(np.float32), missing)
+    labels = read_labels(save_map("a.tif", pixels, nodata=missing))
+    assert labels.dtype.kind in "iu"
+    np.testing.assert_array_equal(labels[...], TRUTH)
+
+
+def test_a_short_stack_is_not_taken_for_colour(tmp_path):
+    stack = np.stack([TRUTH, TRUTH[::-1], TRUTH[:, ::-1], TRUTH])
+    for planes in (3, 4):
+        # As tifffile saves any array of three or four planes, unless told otherwise.
+        options = {"photometric": "rgb", "planarconfig": "separate"}
+        tifffile.imwrite(tmp_path / "a.tif", stack[:planes], **options)
+        np.testing.assert_array_equal(read_labels(tmp_path / "a.tif"), stack[:planes])
+
+
+def test_a_probability_map_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", TRUTH / 3)
+    with pytest.raises(ValueError, match=r"a\.tif: it holds fractions"):
+        read_labels(tmp_path / "a.tif")
