@@ -99,7 +99,7 @@ class Hierarchy:
         start = self.nodes.index(node)
         inner = self.children[self.nodes[start:], 0] > 0
         unvisited = 1 + np.cumsum(np.where(inner, 1, -1))
-        return self.nodes[start : start + int(np.argmin(unvisited)) + 1]
+        return self.nodes[start : start + int(np.argmax(unvisited == 0)) + 1]
 
     def leaves(self, node: int | None = None) -> list[int]:
         """The leaves of a subtree, or of the whole tree, in tree order."""
