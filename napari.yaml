@@ -1,0 +1,105 @@
+name: napari-treecut
+display_name: Treecut
+visibility: public
+categories: [Segmentation, Measurement, IO]
+contributions:
+  commands:
+    - id: napari-treecut.tsmrf_k
+      title: TS-MRF/K
+      python_name: napari_treecut.gui.forms.methods:TsmrfKForm
+    - id: napari-treecut.tsmrf_b
+      title: TS-MRF/B
+      python_name: napari_treecut.gui.forms.methods:TsmrfBForm
+    - id: napari-treecut.tcut
+      title: Tcut
+      python_name: napari_treecut.gui.forms.tcut:TcutForm
+    - id: napari-treecut.apply
+      title: Apply a model
+      python_name: napari_treecut.gui.forms.apply:ApplyForm
+    - id: napari-treecut.inspector
+      title: Tree inspector
+      python_name: napari_treecut.gui.inspector.widget:TreeInspector
+    - id: napari-treecut.metrics
+      title: Metrics
+      python_name: napari_treecut.gui.metrics.widget:MetricsWidget
+    - id: napari-treecut.read_result
+      title: Open a saved result
+      python_name: napari_treecut.gui.contributions.readers:result_reader
+    - id: napari-treecut.read_raster
+      title: Open a GDAL raster
+      python_name: napari_treecut.gui.contributions.readers:raster_reader
+    - id: napari-treecut.write_result
+      title: Save a result with its tree and model
+      python_name: napari_treecut.gui.contributions.writers:write_result
+    - id: napari-treecut.export_labels
+      title: Export labels
+      python_name: napari_treecut.gui.contributions.writers:export_labels
+    - id: napari-treecut.paper_scene
+      title: Synthetic scene
+      python_name: napari_treecut.gui.contributions.samples:paper_scene
+    - id: napari-treecut.micrograph
+      title: Micrograph
+      python_name: napari_treecut.gui.contributions.samples:micrograph
+
+  widgets:
+    - { command: napari-treecut.tsmrf_k, display_name: TS-MRF/K }
+    - { command: napari-treecut.tsmrf_b, display_name: TS-MRF/B }
+    - { command: napari-treecut.tcut, display_name: Tcut }
+    - { command: napari-treecut.apply, display_name: Apply a model }
+    - { command: napari-treecut.inspector, display_name: Tree inspector }
+    - { command: napari-treecut.metrics, display_name: Metrics }
+
+  menus:
+    napari/layers/segment:
+      - command: napari-treecut.tsmrf_k
+      - command: napari-treecut.tsmrf_b
+      - command: napari-treecut.tcut
+      - command: napari-treecut.apply
+      - command: napari-treecut.inspector
+    napari/layers/measure:
+      - command: napari-treecut.metrics
+
+  # Only suffixes that napari's own reader lacks: with two readers, it asks each time.
+  readers:
+    - command: napari-treecut.read_result
+      filename_patterns: ["*.treecut"]
+    - command: napari-treecut.read_raster
+      filename_patterns: ["*.vrt", "*.bil", "*.bip", "*.bsq", "*.dat", "*.asc", "*.nc"]
+
+  writers:
+    - command: napari-treecut.write_result
+      display_name: result, editable and a model
+      layer_types: [labels]
+      filename_extensions: [.treecut]
+    - command: napari-treecut.export_labels
+      display_name: GeoTIFF or TIFF
+      layer_types: [labels]
+      filename_extensions: [.tif, .tiff]
+    - command: napari-treecut.export_labels
+      display_name: OME-TIFF
+      layer_types: [labels]
+      filename_extensions: [.ome.tif, .ome.tiff]
+    - command: napari-treecut.export_labels
+      display_name: OME-Zarr
+      layer_types: [labels]
+      filename_extensions: [.ome.zarr, .zarr]
+    - command: napari-treecut.export_labels
+      display_name: palette PNG
+      layer_types: [labels]
+      filename_extensions: [.png]
+    - command: napari-treecut.export_labels
+      display_name: polygons
+      layer_types: [labels]
+      filename_extensions: [.geojson]
+    - command: napari-treecut.export_labels
+      display_name: class table
+      layer_types: [labels]
+      filename_extensions: [.csv]
+
+  sample_data:
+    - command: napari-treecut.paper_scene
+      key: paper_scene
+      display_name: Synthetic scene of 8 classes, with its truth
+    - command: napari-treecut.micrograph
+      key: micrograph
+      display_name: Micrograph of colonic glands

@@ -81,16 +81,17 @@ def _channel_axis(
     # Nobody gives channels a pixel size.
     unscaled = [axis for axis in unnamed if scale[axis] == 1]
     last = len(shape) - 1
-    if last in unscaled and shape[last] <= _FEW_CHANNELS:
-        if 4 * shape[last] < min(shape[-3:-1]):
-            return last
+    if last in unscaled and _is_few(shape[last], shape[-3:-1]):
+        return last
     leading = unnamed[: len(unnamed) - plane]
     if len(shape) == 5:
         return min(leading[-2:], key=shape.__getitem__)
     shortest = min(set(leading) & set(unscaled), key=shape.__getitem__, default=None)
     if shortest is None:
         return None
-    if len(shape) > 3:
-        return shortest if shape[shortest] <= _MOST_DYES else None
-    few = shape[shortest] <= _FEW_CHANNELS and 4 * shape[shortest] < min(shape[-2:])
+    few = len(shape) == 3 and _is_few(shape[shortest], shape[-2:])
     return shortest if few or shape[shortest] <= _MOST_DYES else None
+
+
+def _is_few(length: int, plane: Sequence[int]) -> bool:
+    return length <= _FEW_CHANNELS and 4 * length < min(plane)

@@ -36,22 +36,21 @@ class Placement:
         """The place of an Image or Labels layer. RGB needs no ``channel_axis``."""
         if channel_axis == layer.ndim:
             channel_axis = None
-        axes = range(layer.ndim)
-        shape = tuple(int(layer.data.shape[a]) for a in axes if a != channel_axis)
+        sizes = enumerate(layer.data.shape[: layer.ndim])
+        placement = cls(
+            tuple(int(n) for axis, n in sizes if axis != channel_axis),
+            channel_axis,
+            np.array(layer.scale, float),
+            np.array(layer.translate, float),
+            np.array(layer.rotate, float),
+            np.array(shear_to_matrix(layer.shear, ndim=layer.ndim), float),
+            np.array(layer.affine.affine_matrix, float),
+            tuple(layer.units),
+            tuple(layer.axis_labels),
+        )
         # No layer has fewer than two axes.
         leading = channel_axis == 0 and layer.ndim > 2
-        kept = list(axes[leading:])
-        return cls(
-            shape,
-            None if leading else channel_axis,
-            np.array(layer.scale, float)[kept],
-            np.array(layer.translate, float)[kept],
-            np.array(layer.rotate)[np.ix_(kept, kept)],
-            shear_to_matrix(layer.shear, ndim=layer.ndim)[np.ix_(kept, kept)],
-            np.array(layer.affine.affine_matrix)[leading:, leading:],
-            tuple(layer.units[leading:]),
-            tuple(layer.axis_labels[leading:]),
-        )
+        return placement.without_gap() if leading else placement
 
     @classmethod
     def of_geometry(cls, geometry: Geometry) -> Self:
@@ -84,6 +83,11 @@ class Placement:
         return [axis for axis in range(self.ndim) if axis != self.gap]
 
     @property
+    def new_axes(self) -> tuple[int, ...]:
+        """The layer's axes that the labels lack."""
+        return () if self.gap is None else (self.gap,)
+
+    @property
     def matrix(self) -> Array:
         """Takes an index of the labels, and a final 1, to the world's coordinates."""
         own = _homogeneous(self.rotate @ self.shear * self.scale, self.translate)
@@ -114,17 +118,31 @@ class Placement:
         for name, value in self.keywords().items():
             setattr(layer, name, value)
 
-    def part(
-        self, start: Sequence[float], step: Sequence[float], shape: Sequence[int]
-    ) -> Self:
-        """The place of the labels' every ``step``-th pixel from ``start``."""
-        shift, stretch = np.zeros(self.ndim), np.ones(self.ndim)
-        shift[self.label_axes], stretch[self.label_axes] = start, step
+    def part(self, window: Sequence[slice]) -> Self:
+        """The place of a box within the labels."""
+        shift = np.zeros(self.ndim)
+        shift[self.label_axes] = [side.start for side in window]
         return replace(
             self,
-            shape=tuple(shape),
-            scale=self.scale * stretch,
+            shape=tuple(side.stop - side.start for side in window),
             translate=self.translate + self.rotate @ self.shear @ (self.scale * shift),
+        )
+
+    def without_gap(self) -> Self:
+        """The place among layers that lack the image's channel axis."""
+        return self if self.gap is None else self._keeping(self.label_axes)
+
+    def _keeping(self, axes: list[int]) -> Self:
+        return replace(
+            self,
+            gap=None,
+            scale=self.scale[axes],
+            translate=self.translate[axes],
+            rotate=self.rotate[np.ix_(axes, axes)],
+            shear=self.shear[np.ix_(axes, axes)],
+            affine=self.affine[np.ix_([*axes, -1], [*axes, -1])],
+            units=tuple(self.units[axis] for axis in axes),
+            axis_labels=tuple(self.axis_labels[axis] for axis in axes),
         )
 
 

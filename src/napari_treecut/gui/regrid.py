@@ -21,6 +21,8 @@ def on_grid(layer: Labels | Shapes, placement: Placement) -> Sliceable:
     Later painting or drawing does not change the result, which may be lazy. Paint on
     any channel counts for all, and a shape holds through all slices and frames.
     """
+    if layer.ndim < placement.ndim:
+        placement = placement.without_gap()
     if isinstance(layer, Shapes):
         return _filled_shapes(layer, placement)
     data = levels_of(layer)[0]
@@ -28,15 +30,14 @@ def on_grid(layer: Labels | Shapes, placement: Placement) -> Sliceable:
         data = data.copy()
     matrix = world_matrix(layer)
     unplaced = np.array_equal(matrix, np.eye(len(matrix)))
-    if data.shape == placement.shape and (unplaced or placement.gap is not None):
-        return data
     extra = max(0, layer.ndim - placement.ndim)
     channels = list(range(extra))
-    if placement.gap is not None and layer.ndim >= placement.ndim:
+    if placement.gap is not None:
         channels.append(extra + placement.gap)
     kept = [axis for axis in range(layer.ndim) if axis not in channels]
     if channels:
         data = _highest_along(data, channels)
+    # A layer that was given no scale or shift is meant pixel for pixel.
     if data.shape == placement.shape and unplaced:
         return data
     to_layer = index_matrix(placement, matrix, layer.units)
@@ -93,10 +94,6 @@ def _read_highest(data: LazyArray, axes: list[int], window: Window) -> Array:
 
 def _filled_shapes(layer: Shapes, placement: Placement) -> Sliceable:
     to_layer = index_matrix(placement, world_matrix(layer), layer.units)
-    if placement.gap == placement.ndim - 1 and layer.ndim == 2:
-        raise ValueError(
-            "Draw the mask in a new Shapes layer, made with the image open."
-        )
     outlines: dict[tuple[int, ...], list[Array]] = {}
     for corners, kind in zip(layer.data, layer.shape_type, strict=True):
         drawn = np.flatnonzero(np.ptp(corners, axis=0))
@@ -106,7 +103,7 @@ def _filled_shapes(layer: Shapes, placement: Placement) -> Sliceable:
         plane = np.sort(np.argsort(weights)[-2:])
         if len(plane) < 2 or not weights[plane].all():
             raise ValueError("A shape of the mask was drawn across the channels.")
-        outline = _ellipse(corners) if kind == "ellipse" else corners
+        outline = ellipse_outline(corners) if kind == "ellipse" else corners
         shifted = outline[:, drawn] - to_layer[drawn, -1]
         pixels = np.linalg.solve(to_layer[np.ix_(drawn, plane)], shifted.T).T
         outlines.setdefault(tuple(plane.tolist()), []).append(pixels)
@@ -118,7 +115,7 @@ def _filled_shapes(layer: Shapes, placement: Placement) -> Sliceable:
     return LazyArray(shape, np.dtype(bool), shape, partial(_read_filled, outlines))
 
 
-def _ellipse(box: Array) -> Array:
+def ellipse_outline(box: Array) -> Array:
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)[:, None]
     radii = (box[1] - box[0]) / 2, (box[3] - box[0]) / 2
     outline = box.mean(axis=0) + np.cos(angles) * radii[0] + np.sin(angles) * radii[1]

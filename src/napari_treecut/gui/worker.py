@@ -101,7 +101,7 @@ class TaskBar(QWidget):
         self._bar.setRange(0, _BAR_STEPS)
         self.cancel_button = QPushButton("Cancel")
         self.cancel_button.clicked.connect(self._on_cancel_clicked)
-        self._label = text_label()
+        self._label = as_text(QLabel())
         self._timer = QTimer(self)
         self._timer.setInterval(_POLL_MS)
         self._timer.timeout.connect(self._poll)
@@ -203,9 +203,8 @@ class TaskBar(QWidget):
                 self.say(COMPILING)
 
 
-def text_label(text: str = "") -> QLabel:
-    """A label that wraps to its dock's width, and takes no text for markup."""
-    label = QLabel(text)
+def as_text(label: QLabel) -> QLabel:
+    """Make a label wrap to its dock's width, and take no text for markup."""
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
     label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)

@@ -1,0 +1,1 @@
+"""What napari.yaml contributes besides widgets: readers, writers and samples."""

@@ -1,0 +1,109 @@
+"""Readers for the suffixes that napari lacks, so that no file asks which to use."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+
+from napari_treecut.api.archive import load, with_image
+from napari_treecut.api.lazy_leaf_map import LazyLeafMap
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.raster import Raster
+from napari_treecut.gui.contributions.samples import LayerData
+from napari_treecut.gui.opening import opened
+from napari_treecut.gui.placement import Placement
+from napari_treecut.gui.result.layer import layer_data
+from napari_treecut.gui.source import Source
+from napari_treecut.gui.viewers import unwrapped
+from napari_treecut.io.formats import is_image
+
+Paths = str | Sequence[str]
+Reader = Callable[[Paths], list[LayerData]]
+
+_SAME_IMAGE = 0.1
+"""How far the means on an image may be from those saved, in noise deviations."""
+
+
+def raster_reader(paths: Paths) -> Reader | None:
+    return _read_raster if all(map(is_image, _listed(paths))) else None
+
+
+def result_reader(paths: Paths) -> Reader:
+    return _read_results
+
+
+def _listed(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str) else [Path(path) for path in paths]
+
+
+def _read_raster(paths: Paths) -> list[LayerData]:
+    return [opened(_listed(paths))]
+
+
+def _read_results(paths: Paths) -> list[LayerData]:
+    return [_read_result(path) for path in _listed(paths)]
+
+
+def _read_result(path: Path) -> LayerData:
+    """On its image, if that is open: confidence and further splits need the pixels."""
+    result = load(path)
+    placement = Placement.of_geometry(result.geometry)
+    for source in _candidates(result):
+        with suppress(ValueError):
+            attached = with_image(result, Raster.open(source.load()))
+            if _is_same_image(result, attached):
+                result, placement = attached, source.placement
+                break
+    if isinstance(result.leaf_map, LazyLeafMap) and result.leaf_map.raster is None:
+        raise ValueError(
+            f"{path}: the labels of a large image are computed from its pixels. "
+            "Open that image first, or use Apply a model."
+        )
+    keywords = {"name": path.stem, **placement.keywords()}
+    return layer_data(result, new_axes=placement.new_axes, **keywords)
+
+
+def _candidates(result: Segmentation) -> Iterator[Source]:
+    """The layers named as its channels are, and then each Image layer, from the top."""
+    if (viewer := unwrapped(napari.current_viewer())) is None:
+        return
+    images = {x.name: x for x in viewer.layers if isinstance(x, napari.layers.Image)}
+    named = [
+        images[name] for name in result.origin.channel_names or () if name in images
+    ]
+    groups: list[list[Any]] = [named] if len(named) > 1 else []
+    for layers in groups + [[layer] for layer in reversed(images.values())]:
+        for axes in (None, *_axes_that_fit(layers[0].data.shape, result)):
+            with suppress(ValueError):
+                source = Source.of(layers, axes)
+                if source.placement.shape == result.geometry.shape:
+                    yield source
+
+
+def _axes_that_fit(shape: tuple[int, ...], result: Segmentation) -> list[str]:
+    """The user may have corrected the axes before the run."""
+    axes, wanted = result.geometry.axes, result.geometry.shape
+    with_channels = [
+        axes[:at] + "C" + axes[at:]
+        for at in range(len(shape))
+        if shape[:at] + shape[at + 1 :] == wanted
+    ]
+    return [axes] if shape == wanted else with_channels
+
+
+def _is_same_image(saved: Segmentation, attached: Segmentation) -> bool:
+    """A later date of the same field, or the next well, has the same shape."""
+    then, now = saved.leaf_map.statistics, attached.leaf_map.statistics
+    count = min(len(then.counts), len(now.counts))
+    leaves = [x for x in range(1, count) if then.counts[x] and now.counts[x]]
+    if not leaves:
+        return False
+    weights = then.counts[leaves]
+    shifts = [(then.mean(x) - now.mean(x)) ** 2 for x in leaves]
+    shift = np.average(shifts, axis=0, weights=weights)
+    noise = np.average([then.variance(x) for x in leaves], axis=0, weights=weights)
+    rounding = (1e-9 * then.centre) ** 2
+    return bool((shift <= _SAME_IMAGE**2 * noise + rounding).all())

@@ -1,0 +1,1 @@
+"""The widgets that take an Image layer to a result."""

@@ -1,0 +1,126 @@
+"""The small widgets that the forms are made of."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from magicgui.widgets import (
+    CheckBox,
+    ComboBox,
+    Container,
+    FloatSpinBox,
+    Label,
+    Select,
+    SpinBox,
+    Widget,
+)
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractItemView, QComboBox, QSizePolicy
+
+from napari_treecut.core.options import Option
+from napari_treecut.gui.worker import as_text
+
+_LARGEST_SPIN = 2**31 - 1
+_ROWS_SHOWN = 4
+
+
+class LayerChoice(ComboBox):
+    """One of a viewer's layers. Unlike magicgui's, the choice outlasts a renaming."""
+
+    def __init__(
+        self, layers: Callable[[], Iterable[Any]], none: str = "", **keywords: Any
+    ) -> None:
+        first = [(none, None)] if none else []
+        self._offered = lambda: [*first, *((x.name, x) for x in layers())]
+        super().__init__(choices=self._offered(), **keywords)
+        shrinkable(self)
+
+    def reset_choices(self, *_: Any) -> None:
+        chosen, offered = self.native.currentData(), self._offered()
+        with self.changed.blocked():
+            self.choices = []
+            self.choices = offered
+            if any(layer is chosen for _, layer in offered):
+                self.value = chosen
+        if self.value is not chosen:
+            self.changed.emit(self.value)
+
+
+class Ticks(Select):
+    """A short list, in which a click picks an entry or drops it."""
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.native.setSelectionMode(QAbstractItemView.SelectionMode.MultiSelection)
+        self.native.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.min_width = 1
+
+    def offer(self, entries: Sequence[tuple[str, Any]]) -> None:
+        """Replace the entries. Those that stay, stay picked."""
+        if tuple(entries) == self._widget._mgui_get_choices():
+            return
+        picked = self.value
+        with self.changed.blocked():
+            self.choices = []
+            self.choices = entries
+            self.value = [value for _, value in entries if value in picked]
+        rows = min(len(entries), _ROWS_SHOWN + 0.5)
+        self.native.setFixedHeight(int(rows * self.native.sizeHintForRow(0)) + 8)
+
+    def reset_choices(self, *_: Any) -> None:
+        """napari calls this on each change of its layers; ``offer`` is in charge."""
+
+
+class Note(Label):
+    """Plain text that wraps, and takes no room while it is empty."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        as_text(self.native)
+        self.say(text)
+
+    def say(self, text: str) -> None:
+        self.value = text
+        self.native.setHidden(not text)
+
+
+def shrinkable(box: ComboBox) -> ComboBox:
+    """Keep a long entry from widening the dock."""
+    policy = QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+    box.native.setSizeAdjustPolicy(policy)
+    box.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    return box
+
+
+def row(*widgets: Widget, label: str = "") -> Container[Any]:
+    return _tight(Container(widgets=widgets, layout="horizontal", labels=False), label)
+
+
+def column(*widgets: Widget, labels: bool = True) -> Container[Any]:
+    return _tight(Container(widgets=widgets, labels=labels), "")
+
+
+def _tight(container: Container[Any], label: str) -> Container[Any]:
+    container.label, container.margins = label, (0, 0, 0, 0)
+    return container
+
+
+def option_field(option: Option) -> Any:
+    """The widget for a method's option. An optional number is automatic at 0."""
+    shared = {"name": option.name, "label": option.label, "tooltip": option.help}
+    if option.choices:
+        return ComboBox(choices=option.choices, value=option.default, **shared)
+    if option.kind is bool:
+        return CheckBox(value=option.default, **shared)
+    field = (SpinBox if option.kind is int else FloatSpinBox)(
+        value=option.default or 0,
+        min=0 if option.default is None else option.minimum,
+        max=option.maximum or _LARGEST_SPIN,
+        **shared,
+    )
+    if option.default is None:
+        field.native.setSpecialValueText("automatic")
+    return field
+
+
+def option_value(option: Option, field: Any) -> Any:
+    return field.value or None if option.default is None else field.value

@@ -1,0 +1,94 @@
+"""What the forms share: their layout, their inputs and their worker."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from magicgui.widgets import Container, PushButton, Widget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFrame, QScrollArea
+
+from napari_treecut.core.progress import ProgressCallback
+from napari_treecut.gui.forms.fields import Note, column, row
+from napari_treecut.gui.forms.inputs import Inputs
+from napari_treecut.gui.forms.outputs import Outputs
+from napari_treecut.gui.viewers import unwrapped
+from napari_treecut.gui.worker import TaskBar
+
+T = TypeVar("T")
+
+_FOLD_TEXTS = ("More options", "Fewer options")
+_LEAST_FOLD_HEIGHT = 120
+
+
+class Form(Container[Any]):
+    """An image to pick, a Run button, and further options folded away."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__(labels=False)
+        self.viewer = unwrapped(viewer)
+        self.bar = TaskBar()
+        self.inputs = Inputs(self.viewer, self.bar)
+        self.outputs = Outputs(self.viewer)
+        self.run_button = PushButton(text="Run")
+        self.run_button.changed.connect(self.run)
+        self.fold_button = PushButton(text=_FOLD_TEXTS[0])
+        self.fold_button.changed.connect(self._toggle_fold)
+        # It scrolls, so that unfolding never makes the window taller than the screen.
+        self._fold = QScrollArea()
+        self._fold.setWidgetResizable(True)
+        self._fold.setFrameShape(QFrame.Shape.NoFrame)
+        self._fold.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._fold.setMinimumHeight(_LEAST_FOLD_HEIGHT)
+        self.native_parent_changed.connect(self._on_parent)
+
+    def run(self) -> None:
+        """Start on what is picked. The result appears once ``bar`` is idle."""
+        with self.bar.reporting():
+            self._run()
+
+    def _run(self) -> None:
+        raise NotImplementedError
+
+    def _lay_out(
+        self,
+        advice: str,
+        fields: Sequence[Widget],
+        buttons: Sequence[Widget],
+        folded: Sequence[Widget],
+        notes: Sequence[Widget] = (),
+    ) -> None:
+        self.extend([Note(advice), column(*self.inputs.in_view, *fields)])
+        self.extend([self.inputs.summary, row(*buttons, self.run_button), *notes])
+        self._folded = column(*folded)
+        self._folded.native.layout().addStretch()
+        self._fold.setWidget(self._folded.native)
+        layout = self.native.layout()
+        layout.addWidget(self.bar)
+        layout.addWidget(self.fold_button.native)
+        layout.addWidget(self._fold, stretch=100)
+        layout.addStretch(1)
+        self._fold.hide()
+        self.inputs.start()
+
+    def _start(
+        self,
+        work: Callable[[ProgressCallback], T],
+        on_done: Callable[[T], object],
+        text: str,
+    ) -> None:
+        """The removal of an input layer cancels, and so the viewer's closing does."""
+        layers, present = self.inputs.layers, self.viewer.layers
+        self.bar.start(work, on_done, text, lambda: all(x in present for x in layers))
+
+    def _toggle_fold(self) -> None:
+        unfolding = self._fold.isHidden()
+        self._fold.setVisible(unfolding)
+        self.fold_button.text = _FOLD_TEXTS[unfolding]
+
+    def _on_parent(self) -> None:
+        if self.native.parent() is None:
+            self._on_closed()
+
+    def _on_closed(self) -> None:
+        """napari takes a closed dock's widget out of it, and does not delete it."""
+        self.bar.cancel()

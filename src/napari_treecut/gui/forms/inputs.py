@@ -1,0 +1,217 @@
+"""The part of a form that says what to run on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from magicgui.widgets import LineEdit, PushButton
+from napari.layers import Image as ImageLayer
+from napari.layers import Labels, Shapes
+from qtpy.QtWidgets import QFileDialog
+
+from napari_treecut.core.axes import as_image
+from napari_treecut.core.image import Image
+from napari_treecut.core.options import InputOptions
+from napari_treecut.gui.forms.axes_row import AxesRow
+from napari_treecut.gui.forms.fields import LayerChoice, Note, Ticks, row
+from napari_treecut.gui.layer_image import layer_axes, source_paths
+from napari_treecut.gui.opening import opened
+from napari_treecut.gui.source import Source
+from napari_treecut.gui.worker import TaskBar
+from napari_treecut.io.atomic import PathLike
+
+_HELP = {option.name: option.help for option in InputOptions.describe()}
+
+
+class Inputs:
+    """The image and its axes, which stay in view, and the fields that fold away."""
+
+    def __init__(self, viewer: Any, bar: TaskBar) -> None:
+        self._viewer, self._bar = viewer, bar
+        self._corrected: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+        self.image = LayerChoice(lambda: self._layers(ImageLayer), name="image")
+        self.open_button = PushButton(
+            text="Open…",
+            tooltip="Open a file with its bands, spacing, no-data value and map "
+            "position. Several files become the bands of one image.",
+        )
+        self.axes, self.summary = AxesRow(), Note()
+        self.more_channels = Ticks(
+            label="More channels", tooltip="Other layers to use as further channels."
+        )
+        self.bands = Ticks(
+            label="Bands", tooltip="The channels to use. With none picked, all are."
+        )
+        self.mask = LayerChoice(
+            lambda: self._layers(Labels, Shapes),
+            none="none",
+            label="Mask",
+            tooltip="Only what is painted or outlined on this layer is segmented.",
+        )
+        self.nodata = LineEdit(label="No-data value", tooltip=_HELP["nodata"])
+        self.spacing = LineEdit(label="Spacing", tooltip=_HELP["spacing"])
+        self.in_view = [row(self.image, self.open_button, label="Image"), self.axes]
+        self.folded = [self.more_channels, self.bands, self.mask]
+        self.folded += [self.nodata, self.spacing]
+
+        self.open_button.changed.connect(self._ask_for_files)
+        self.image.changed.connect(self._on_image)
+        self.axes.corrected.connect(self._on_axes)
+        for field in self.folded:
+            field.changed.connect(self.refresh)
+        events = viewer.layers.events
+        events.inserted.connect(self._on_inserted)
+        events.removed.connect(self._on_layers)
+        events.renamed.connect(self._on_layers)
+        self._watched: Any = None
+
+    @property
+    def layers(self) -> list[Any]:
+        """The picked Image layers: the first, and then in the viewer's order."""
+        first, more = self.image.value, self.more_channels.value
+        if first is None:
+            return []
+        return [
+            first,
+            *(x for x in self._viewer.layers if x in more and x is not first),
+        ]
+
+    def start(self) -> None:
+        """Begin with the Image layers that are selected, or else the top one."""
+        images = self._layers(ImageLayer)
+        selected = [x for x in images if x in self._viewer.layers.selection]
+        with self.image.changed.blocked():
+            for layer in selected[:1] or images[-1:]:
+                self.image.value = layer
+        self._on_image()
+        self.more_channels.value = selected[1:]
+
+    def source(self) -> Source:
+        """All that is picked, or a ValueError that says what is amiss."""
+        bands = sorted(self.bands.value) or None
+        return replace(self._whole(self.mask.value), bands=bands)
+
+    def open(self, paths: Sequence[PathLike]) -> None:
+        """Add a file, or several as the bands of one image, and pick it."""
+
+        def add(found: tuple[Any, dict[str, Any], str]) -> None:
+            self.image.value = self._viewer.add_image(found[0], **found[1])
+
+        self._bar.start(lambda _: opened(paths), add, "Opening…")
+
+    def refresh(self) -> None:
+        """Show what the picked layers are taken to hold."""
+        layer, others = self.image.value, self._layers(ImageLayer)
+        self.more_channels.offer([(x.name, x) for x in others if x is not layer])
+        self.more_channels.visible = len(others) > 1
+        self.axes.visible = layer is not None
+        if layer is None:
+            self.bands.offer([])
+            self.bands.visible = False
+            self.summary.say("Open an image, or try File > Open Sample > Treecut.")
+            return
+        try:
+            self.axes.display(self._letters(layer), layer.data.shape, layer.rgb)
+            image = self._whole(None).image
+        except ValueError as error:
+            self.summary.say(str(error))
+            return
+        count = image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
+        names = image.channel_names or ("",) * count
+        self.bands.offer(
+            [(f"{i + 1}  {name}".strip(), i) for i, name in enumerate(names)]
+        )
+        self.bands.visible = count > 1
+        nodata = "none" if image.nodata is None else f"{image.nodata:g}"
+        steps = ", ".join(f"{step:g}" for step in image.spacing or ())
+        self.nodata.native.setPlaceholderText(nodata)
+        self.spacing.native.setPlaceholderText(steps or "equal")
+        self.summary.say(self._described(image, count))
+
+    def _whole(self, mask: Any) -> Source:
+        if not (layers := self.layers):
+            raise ValueError("There is no Image layer: open an image first.")
+        source = Source.of(layers, self._letters(layers[0]), mask=mask)
+        nodata = _numbers(self.nodata.value, "no-data value", most=1)
+        spacing = _numbers(self.spacing.value, "spacing", most=3)
+        given = InputOptions(nodata=nodata[0] if nodata else None, spacing=spacing)
+        return replace(source, image=as_image(source.image, given))
+
+    def _letters(self, layer: Any) -> str:
+        corrected = self._corrected.get(layer, "")
+        fits = len(corrected) == len(layer.data.shape)
+        return corrected if fits else layer_axes(layer).letters
+
+    def _described(self, image: Image, count: int) -> str:
+        used = f"{len(self.bands.value)} of " if self.bands.value else ""
+        facts = [f"{used}{count} channel{'s' * (count > 1)}"]
+        if len(layers := self.layers) > 1:
+            facts[0] += f" from {len(layers)} layers"
+        if image.spacing is not None:
+            steps = " × ".join(f"{step:.4g}" for step in image.spacing)
+            facts.append(f"pixels of {steps} {image.unit or ''}".strip())
+        if image.nodata is not None:
+            facts.append(f"no-data {image.nodata:g}")
+        if image.mask is not None or self.mask.value is not None:
+            facts.append("masked")
+        if image.georeference is not None:
+            facts.append("georeferenced")
+        text = ", ".join(facts) + "."
+        if layers[0] not in self._corrected and layer_axes(layers[0]).guessed:
+            text += " The axes are a guess: check them."
+        shapes = [x.data.shape for x in self._layers(ImageLayer)]
+        if count == 1 and shapes.count(layers[0].data.shape) > 1:
+            text += " More options can add other layers as channels."
+        return text
+
+    def _layers(self, *kinds: type) -> list[Any]:
+        return [layer for layer in self._viewer.layers if isinstance(layer, kinds)]
+
+    def _on_image(self) -> None:
+        """Bands, a no-data value and a spacing belong to one image."""
+        for field in (self.bands, self.more_channels, self.nodata, self.spacing):
+            with field.changed.blocked():
+                field.value = "" if isinstance(field, LineEdit) else []
+        old, self._watched = self._watched, self.image.value
+        for name in ("data", "scale", "units", "affine", "axis_labels"):
+            if old is not None:
+                old.events[name].disconnect(self.refresh)
+            if self._watched is not None:
+                self._watched.events[name].connect(self.refresh)
+        self.refresh()
+
+    def _on_axes(self) -> None:
+        self._corrected[self.image.value] = self.axes.letters
+        self.bands.offer([])
+        self.refresh()
+
+    def _on_inserted(self, event: Any) -> None:
+        self._on_layers()
+        layer = event.value
+        if isinstance(layer, ImageLayer) and (layer.source.path or layer.source.sample):
+            self.image.value = layer
+
+    def _on_layers(self) -> None:
+        self.image.reset_choices()
+        self.mask.reset_choices()
+        self.refresh()
+
+    def _ask_for_files(self) -> None:
+        known = source_paths(self.image.value) if self.layers else []
+        folder = str(known[0].parent) if known else ""
+        paths, _ = QFileDialog.getOpenFileNames(self._bar, "Open an image", folder)
+        if paths:
+            self.open([Path(path) for path in paths])
+
+
+def _numbers(text: str, noun: str, most: int) -> list[float] | None:
+    try:
+        numbers = [float(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        numbers = []
+    if text.strip() and not 1 <= len(numbers) <= most:
+        wanted = "a number" if most == 1 else "a number for each of Z, Y and X"
+        raise ValueError(f"The {noun} must be {wanted}, not {text!r}.")
+    return numbers or None

@@ -1,0 +1,150 @@
+"""One form for all three methods, built from their declared options."""
+
+import time
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from magicgui.widgets import PushButton
+
+from napari_treecut.api.methods import segment
+from napari_treecut.core.options import METHODS
+from napari_treecut.gui.forms import preview
+from napari_treecut.gui.forms.fields import option_field, option_value
+from napari_treecut.gui.forms.form import Form
+from napari_treecut.gui.forms.outputs import Finished, Outputs, bring_into_view
+from napari_treecut.gui.forms.request import Request, Segmenter
+from napari_treecut.gui.forms.scribbles import Scribbles, in_scribbled_looks
+from napari_treecut.gui.forms.warm_up import WarmUp
+from napari_treecut.gui.regrid import on_grid
+from napari_treecut.gui.result.layer import result_of
+from napari_treecut.io.limits import sides
+
+
+class MethodForm(Form):
+    method: ClassVar[str]
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self._method = METHODS[self.method]
+        self._settings = self._method.options.settings()
+        self.fields = {option.name: option_field(option) for option in self._settings}
+        self.classes = self.fields["n_classes"]
+        self.previews = Outputs(self.viewer)
+        self.preview_button = PushButton(
+            text="Preview", tooltip="Segment only the slice and the area in view."
+        )
+        self.preview_button.changed.connect(self.preview)
+        self.scribbles = Scribbles(self.viewer, self._on_stroke)
+        self.scribbles.new_button.changed.connect(self.add_scribbles)
+        self.warm_up = WarmUp(self.method)
+        self._scribbled: Any = None
+        settings = [
+            field for field in self.fields.values() if field is not self.classes
+        ]
+        folded = [*self.scribbles.fields, *self._own_fields(), *self.inputs.folded]
+        self._lay_out(
+            self._method.advice,
+            [self.classes],
+            [self.preview_button],
+            [*folded, *settings],
+            [self.warm_up],
+        )
+
+    def preview(self) -> None:
+        """Run on the slice and the area in view, into a layer of its own."""
+        with self.bar.reporting():
+            request, image = self._request(), self.inputs.image.value
+            bring_into_view(self.viewer, request.source.placement)
+            window = preview.window_in_view(self.viewer, image, request.source)
+
+            def show(finished: Finished) -> None:
+                self._show(self.previews, finished, image, "preview")
+                size = sides([n for n in finished.placement.shape if n > 1] or [1])
+                self.bar.say(f"Preview of {size} pixels: {self._counted(finished)}.")
+
+            self._start(replace(request, window=window), show, "Previewing…")
+
+    def add_scribbles(self) -> None:
+        """Add an empty layer on the image, and pick up the brush."""
+        with self.bar.reporting():
+            source = self.inputs.source()
+            self.scribbles.add_layer(source.placement, f"{source.name} scribbles")
+            bring_into_view(self.viewer, source.placement)
+            self.bar.say("Paint a dab on each class, with a label number for each.")
+
+    def _run(self) -> None:
+        request, image = self._request(), self.inputs.image.value
+        started, scribbled = time.monotonic(), request.scribbles is not None
+
+        def show(finished: Finished) -> None:
+            self.previews.discard(image)
+            layer = self._show(self.outputs, finished, image, self._method.title)
+            self._scribbled = layer.unique_id if scribbled else None
+            seconds = time.monotonic() - started
+            self.bar.say(f"{self._counted(finished)} in {seconds:.1f} s.")
+
+        self._start(request, show, "Segmenting…")
+
+    def _request(self) -> Request:
+        source, painted = self.inputs.source(), self.scribbles.layer.value
+        values = {o.name: option_value(o, self.fields[o.name]) for o in self._settings}
+        marks = None if painted is None else on_grid(painted, source.placement)
+        if isinstance(marks, np.ndarray) and not marks.any():
+            marks = None
+        last = result_of(self.outputs.latest(self.inputs.image.value))
+        # Class numbers mean the same from run to run only when scribbles gave them.
+        same = last is not None and last.layer.unique_id == self._scribbled
+        restyled = partial(
+            in_scribbled_looks,
+            colours=self.scribbles.colours(),
+            before=last.segmentation if last and same else None,
+        )
+        self.warm_up.stop()
+        options = self._method.options(**values)
+        return Request(self._segmenter(), source, options, marks, restyled)
+
+    def _show(self, outputs: Outputs, finished: Finished, image: Any, end: str) -> Any:
+        used = [self.inputs.mask.value]
+        layer = outputs.show(finished, image, f"{image.name} {end}", used)
+        self.scribbles.keep_on_top(layer)
+        bring_into_view(self.viewer, finished.placement)
+        return layer
+
+    def _own_fields(self) -> list[Any]:
+        return []
+
+    def _segmenter(self) -> Segmenter:
+        return partial(segment, self.method)
+
+    @staticmethod
+    def _counted(finished: Finished) -> str:
+        count = finished.segmentation.n_classes
+        nouns = (
+            ("class", "classes")
+            if finished.segmentation.origin.grouped
+            else ("region", "regions")
+        )
+        return f"{count} {nouns[count > 1]}"
+
+    def _on_stroke(self) -> None:
+        painted = self.scribbles.layer.value.data
+        # One class alone would fill the image, and hide where to paint the next.
+        if len(np.unique(painted[painted != 0])) == 1:
+            self.bar.say("Now paint another class, with another label number.")
+        else:
+            self.run()
+
+    def _on_closed(self) -> None:
+        super()._on_closed()
+        self.warm_up.stop()
+        self.scribbles.layer.value = None
+
+
+class TsmrfKForm(MethodForm):
+    method = "tsmrf_k"
+
+
+class TsmrfBForm(MethodForm):
+    method = "tsmrf_b"

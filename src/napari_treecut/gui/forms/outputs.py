@@ -1,0 +1,102 @@
+"""Puts a form's results in the viewer, and never over the user's work."""
+
+from dataclasses import dataclass
+from typing import Any
+from weakref import ReferenceType, WeakKeyDictionary, ref
+
+import numpy as np
+from napari.layers import Labels
+
+from napari_treecut.api.lazy_leaf_map import LazyLeafMap
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.progress import Progress
+from napari_treecut.gui.placement import Placement
+from napari_treecut.gui.result.layer import layer_data, result_of, segmentation_in
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    """A result that the main thread can show without computing or compiling."""
+
+    segmentation: Segmentation
+    placement: Placement
+    data: Any
+    keywords: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, segmentation: Segmentation, placement: Placement, progress: Progress
+    ) -> "Finished":
+        """Call this in the worker."""
+        if isinstance(segmentation.leaf_map, LazyLeafMap):
+            segmentation.leaf_map.prepare(progress)
+        data, keywords, _ = layer_data(
+            segmentation, new_axes=placement.new_axes, **placement.keywords()
+        )
+        # The search for paint has a kernel too, which must not compile under Qt.
+        segmentation_in(data, keywords)
+        return cls(segmentation, placement, data, keywords)
+
+
+class Outputs:
+    """Remembers the last layer that a form made for each image."""
+
+    def __init__(self, viewer: Any) -> None:
+        self._viewer = viewer
+        self._last: WeakKeyDictionary[Any, tuple[ReferenceType[Any], str]]
+        self._last = WeakKeyDictionary()
+
+    def latest(self, image: Any) -> Any:
+        """The layer last made for an image, if it is still in the viewer."""
+        layer = self._last[image][0]() if image in self._last else None
+        return layer if layer in self._viewer.layers else None
+
+    def show(self, finished: Finished, image: Any, name: str, inputs: Any = ()) -> Any:
+        """Replace the last result, unless the user has made it theirs; else add one.
+
+        A layer among ``inputs``, such as the run's own mask, is never replaced.
+        """
+        layer = self._replaceable(image)
+        result = result_of(layer) if layer not in inputs else None
+        if result and result.can_show(finished.segmentation) and _fits(layer, finished):
+            result.replace(finished.segmentation)
+            finished.placement.move(layer)
+            layer.visible = True
+        else:
+            if result is not None:
+                self._viewer.layers.remove(layer)
+            layer = Labels(finished.data, name=name, **finished.keywords)
+            result_of(layer)
+            self._viewer.add_layer(layer)
+        self._last[image] = ref(layer), layer.name
+        return layer
+
+    def discard(self, image: Any) -> None:
+        """Remove the last result, unless the user has made it theirs."""
+        if (layer := self._replaceable(image)) is not None:
+            self._viewer.layers.remove(layer)
+
+    def _replaceable(self, image: Any) -> Any:
+        result = result_of(layer := self.latest(image))
+        if result is None or result.is_edited or layer.name != self._last[image][1]:
+            return None
+        return layer
+
+
+def _fits(layer: Any, finished: Finished) -> bool:
+    shape = finished.placement.to_layer(
+        np.broadcast_to(0, finished.placement.shape)
+    ).shape
+    return tuple(layer.data.shape) == shape
+
+
+def bring_into_view(viewer: Any, placement: Placement) -> None:
+    """Labels of shape Z1YX or YX1 show only at the first channel."""
+    if placement.gap is None or len(placement.shape) < 2:
+        return
+    dims = viewer.dims
+    axis = dims.ndim - placement.ndim + placement.gap
+    if axis in dims.displayed:
+        dims.order = (axis, *(other for other in dims.order if other != axis))
+        viewer.reset_view()
+    dims.set_point(axis, placement.matrix[placement.gap, -1])

@@ -1,0 +1,45 @@
+"""One run of a method, as the worker gets it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.options import Options
+from napari_treecut.core.progress import Progress, ProgressCallback
+from napari_treecut.gui.forms import preview
+from napari_treecut.gui.forms.outputs import Finished
+from napari_treecut.gui.source import Source
+from napari_treecut.io.lazy import Window
+
+Segmenter = Callable[[Image, Options], Segmentation]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """All that a run needs of the form and the viewer, taken as it starts."""
+
+    segmenter: Segmenter
+    source: Source
+    options: Options
+    scribbles: Sliceable | None
+    restyled: Callable[[Segmentation], Segmentation]
+    """Applied to a result that scribbles have steered."""
+    window: Window | None = None
+
+    def __call__(self, callback: ProgressCallback) -> Finished:
+        placement, scribbles = self.source.placement, self.scribbles
+        if self.window is None:
+            image = self.source.load()
+        else:
+            image = preview.cropped(self.source, self.window)
+            placement = placement.part(self.window)
+            scribbles = None if scribbles is None else scribbles[self.window]
+        progress, share = Progress(callback), 1 if self.source.in_memory else 0.8
+        options = replace(
+            self.options, scribbles=scribbles, progress=progress.part(0, share)
+        )
+        result = self.segmenter(image, options)
+        if scribbles is not None:
+            result = self.restyled(result)
+        return Finished.of(result, placement, progress.part(share, 1))

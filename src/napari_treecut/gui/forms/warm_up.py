@@ -1,0 +1,60 @@
+"""Compiles a method's kernels while the user looks at its form."""
+
+from collections.abc import Callable
+
+from qtpy.QtCore import QTimer
+
+from napari_treecut.api.methods import segment
+from napari_treecut.core.image import Image
+from napari_treecut.core.options import METHODS
+from napari_treecut.core.progress import Progress, ProgressCallback
+from napari_treecut.gui.forms.fields import Note
+from napari_treecut.gui.forms.outputs import Finished
+from napari_treecut.gui.placement import Placement
+from napari_treecut.gui.worker import COMPILING, Job, is_compiling
+from napari_treecut.samples import random_scene
+
+_POLL_MS = 200
+
+_warm: set[str] = set()
+
+
+class WarmUp(Note):
+    """Runs a method on a small scene, and says so if that has to compile."""
+
+    def __init__(self, method: str) -> None:
+        super().__init__()
+        self._job = None if method in _warm else Job(_rehearsal(method))
+        self._timer = QTimer(self.native)
+        self._timer.timeout.connect(self._poll)
+        if self._job is not None:
+            self.native.destroyed.connect(self._job.cancel)
+            self._timer.start(_POLL_MS)
+
+    @property
+    def running(self) -> bool:
+        return self._job is not None
+
+    def stop(self) -> None:
+        """Leave the compiler to a real run, which needs only its own kernels."""
+        if self._job is not None:
+            self._job.cancel()
+        self._job = None
+        self._timer.stop()
+        self.say("")
+
+    def _poll(self) -> None:
+        if self._job is None or self._job.outcome.done():
+            self.stop()
+        elif is_compiling():
+            self.say(COMPILING)
+
+
+def _rehearsal(method: str) -> Callable[[ProgressCallback], None]:
+    def work(progress: ProgressCallback) -> None:
+        image = Image(random_scene(0, (96, 96), n_classes=3)[0], "YXC")
+        result = segment(method, image, METHODS[method].options(progress=progress))
+        Finished.of(result, Placement.of_geometry(result.geometry), Progress(progress))
+        _warm.add(method)
+
+    return work

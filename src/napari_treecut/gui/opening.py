@@ -1,0 +1,111 @@
+"""A file as an Image layer, with what napari's own reader would lose."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.raster import Raster
+from napari_treecut.core.sampling import survey
+from napari_treecut.gui.arrays import as_lazy
+from napari_treecut.gui.layer_axes import completed
+from napari_treecut.gui.layer_image import FILES_KEY
+from napari_treecut.gui.placement import Placement
+from napari_treecut.io.atomic import PathLike
+from napari_treecut.io.errors import blamed_on
+from napari_treecut.io.formats import is_zarr, open_file
+from napari_treecut.io.limits import sides
+from napari_treecut.io.reading import read
+from napari_treecut.io.settling import squeezed
+from napari_treecut.io.stored import UNKNOWN
+
+MAX_PLANE_PIXELS = 2**29
+"""napari reads a whole plane to show it, unless the file has overviews."""
+
+_CONTRAST_PIXELS = 2**16
+_CHUNK_SIDE = 1024
+
+
+def opened(paths: Sequence[PathLike]) -> tuple[Any, dict[str, Any], str]:
+    """napari's LayerData for a file, or for several as the bands of one image."""
+    files = [_image_path(Path(path)) for path in paths]
+    image = _read(files)
+    raster = Raster.open(image)
+    plane = raster.shape[-2:]
+    if not image.overviews and math.prod(plane) > MAX_PLANE_PIXELS:
+        raise ValueError(
+            f"{files[0]}: {sides(plane)} pixels are too many to show without "
+            "overviews. Add them with gdaladdo, or use the treecut command."
+        )
+    rgb = bool(image.rgb) and raster.n_channels == 3
+    # With the channels first, the labels show on every one of them.
+    order = sorted(range(len(image.axes)), key=lambda a: (image.axes[a] == "C") == rgb)
+    levels = [_shown(x).transpose(order) for x in (image.data, *image.overviews)]
+    place = Placement.of_geometry(raster.grid.geometry)
+    channels = "C" in image.axes and not rgb
+    keywords = {
+        "name": files[0].name.removesuffix(files[0].suffix),
+        "rgb": rgb,
+        "multiscale": len(levels) > 1,
+        "scale": [1.0] * channels + list(place.scale),
+        "units": ("pixel",) * channels + place.units,
+        "axis_labels": ("C",) * channels + place.axis_labels,
+        "metadata": {FILES_KEY: [str(file.absolute()) for file in files]},
+    }
+    if image.data.dtype != bool and not (rgb and image.data.dtype == np.uint8):
+        keywords["contrast_limits"] = _contrast_limits(raster)
+    return levels if len(levels) > 1 else levels[0], keywords, "image"
+
+
+def _image_path(path: Path) -> Path:
+    """A file dialog cannot pick a Zarr folder, so its metadata stands for it."""
+    is_metadata = path.name in ("zarr.json", ".zattrs", ".zgroup", ".zarray")
+    return path.parent if is_metadata and is_zarr(path.parent) else path
+
+
+def _read(files: list[Path]) -> Image:
+    """Where ``read`` would ask for the axes, guess: the form shows them anyway."""
+    try:
+        return read(files)
+    except ValueError:
+        with blamed_on(files[0]):
+            stored = squeezed(open_file(files[0]))
+        if UNKNOWN not in stored.axes:
+            raise
+    known = [None if letter == UNKNOWN else letter for letter in stored.axes]
+    return read(files, completed(known, stored.levels[0].shape, [1] * len(known)))
+
+
+def _shown(level: Sliceable) -> Any:
+    if isinstance(level, np.ndarray):
+        return level
+    import dask.array as da
+
+    stored = as_lazy(level).chunks
+    chunks = [n * max(1, _CHUNK_SIDE // n) if n > 1 else 1 for n in stored]
+    # A strip is one row high, and so looks like a slice or a channel.
+    for axis in np.argsort(level.shape)[-2:]:
+        chunks[axis] = max(chunks[axis], _CHUNK_SIDE)
+    meta = np.empty((0,) * len(chunks), level.dtype)
+    return da.from_array(level, tuple(chunks), name=False, fancy=False, meta=meta)
+
+
+def _contrast_limits(raster: Raster) -> list[float] | None:
+    """Of the valid pixels, so that a border of -9999 does not wash the image out."""
+    if raster.is_lazy and not raster.overviews:
+        middle = [slice(max(0, n // 2 - 512), n // 2 + 512) for n in raster.shape[2:]]
+        key = raster.grid.own_index([slice(1), slice(1), *middle])
+        if "C" in raster.image.axes:
+            key.insert(raster.image.axes.index("C"), slice(None))
+        part = raster.image.data[tuple(key)]
+        raster = Raster(Image(part, raster.image.axes, nodata=raster.image.nodata))
+    with suppress(ValueError):
+        values = survey((raster, *raster.overviews)[-1], _CONTRAST_PIXELS).values
+        low, high = np.quantile(values, [0.001, 0.999]).tolist()
+        if low < high:
+            return [low, high]
+    return None
