@@ -1,7 +1,7 @@
 """What the nodes are called and how they look."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from napari_treecut.core.classes import Colour
@@ -27,13 +27,24 @@ class Legend:
         new = {node: next(free) for node in shown if node not in self.numbers}
         return replace(self, numbers={**self.numbers, **new})
 
+    def releasing(self, nodes: Container[int]) -> "Legend":
+        """With the numbers of some nodes free again."""
+        numbers = {n: number for n, number in self.numbers.items() if n not in nodes}
+        return replace(self, numbers=numbers)
+
+    def naming(self, node: int, name: str) -> "Legend":
+        names = {**self.names, node: name.strip()}
+        return replace(self, names={n: text for n, text in names.items() if text})
+
     def inheriting(self, heir: int, node: int) -> "Legend":
-        """With a node's number handed on, and its name and colour copied."""
-        numbers = {n: number for n, number in self.numbers.items() if n != node}
+        """With a node's looks and number copied to its new parent.
+
+        They can share a number, since no cut shows both.
+        """
         name = {heir: self.names[node]} if node in self.names else {}
         return Legend(
-            {**numbers, heir: self.numbers[node]},
+            {**self.numbers, heir: self.numbers[node]},
             {**self.names, **name},
             {**self.colours, heir: self.colours[node]},
-            self.hidden,
+            self.hidden | {heir} if node in self.hidden else self.hidden,
         )

@@ -1,17 +1,16 @@
 """What every method returns: a cut through a tree of classes."""
 
-import itertools
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_treecut.api import growing
+from napari_treecut.api import editing, growing, painting
 from napari_treecut.api.leaf_map import LeafMap
 from napari_treecut.api.legend import Legend
 from napari_treecut.api.tree import Node, Tree
@@ -19,10 +18,12 @@ from napari_treecut.core.classes import ClassRecord, Colour
 from napari_treecut.core.colours import parse_colour
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array, Geometry
-from napari_treecut.core.labeller import Paint
 from napari_treecut.core.options import InputOptions
 from napari_treecut.core.progress import Progress, ProgressCallback
 from napari_treecut.core.raster import Raster
+
+if TYPE_CHECKING:
+    from napari_treecut.api.objects import Objects
 
 Class = int | Node
 """A class's number in ``labels``, or any node of ``tree``."""
@@ -71,7 +72,7 @@ class Segmentation:
         numbers = [self.legend.numbers[node] for node in shown]
         table = np.zeros(len(self.hierarchy.children), np.min_scalar_type(max(numbers)))
         table[shown] = numbers
-        return np.asarray(table[self.hierarchy.owners(self.n_classes)])
+        return np.asarray(table[self.tree.owners])
 
     @property
     def leaves(self) -> Any:
@@ -129,11 +130,28 @@ class Segmentation:
         )
         return self.leaf_map.grid.from_tzyx(sure)
 
+    def objects(
+        self,
+        which: Class,
+        *,
+        split_touching: bool = False,
+        min_size: int = 0,
+        progress: ProgressCallback | None = None,
+    ) -> "Objects":
+        """A class's connected pieces, numbered from 1, and a table of them.
+
+        ``split_touching`` parts round objects, such as nuclei, at their necks.
+        Objects of fewer than ``min_size`` pixels are left out.
+        """
+        from napari_treecut.api.objects import find_objects
+
+        return find_objects(self, which, split_touching, min_size, Progress(progress))
+
     def cut(self, n_classes: int, *, keep_numbers: bool = False) -> "Segmentation":
         """Exactly this many classes, numbered from 1 unless ``keep_numbers``."""
         count = _checked_count(n_classes, least=1)
         grown = self._with_leaves(self.hierarchy.root, count, None)
-        result = grown._edited(grown.hierarchy, count)
+        result = editing.recut(grown, grown.hierarchy, count)
         if keep_numbers:
             return result
         shown = result.hierarchy.cut(count)
@@ -142,84 +160,45 @@ class Segmentation:
     def split(
         self, which: Class, into: int = 2, progress: ProgressCallback | None = None
     ) -> "Segmentation":
-        """Show a class as so many parts. Past the tree's leaves, this needs the image."""
+        """Show a class as so many parts. Past the leaves, this needs the image."""
         node, parts = self.node(which).id, _checked_count(into, least=2)
-        return self._with_leaves(node, parts, progress)._showing(node, parts)
+        return editing.showing(self._with_leaves(node, parts, progress), node, parts)
+
+    def expand(self, which: Class) -> "Segmentation":
+        """Show a class as its children in the tree."""
+        node = self.node(which)
+        return editing.revealing(self, [n.id for n in node.children or (node,)])
 
     def collapse(self, which: Class) -> "Segmentation":
         """Show a node, with all that is below it, as one class."""
-        return self._showing(self.node(which).id, 1)
+        return editing.revealing(self, [self.node(which).id])
 
     def merge(self, first: Class, second: Class, *more: Class) -> "Segmentation":
         """Make any classes one, with the number, name and colour of the first."""
-        kept, *others = (self.node(which).id for which in (first, second, *more))
-        covered = [n for node in (kept, *others) for n in self.hierarchy.subtree(node)]
-        if len(set(covered)) < len(covered):
-            raise ValueError(
-                "A class cannot merge with itself or with a part of itself."
-            )
-        result = self
-        for node in (kept, *others):
-            result = result._showing(node, 1)
-        for other in others:
-            tree = result.hierarchy.merged(kept, other)
-            heir = len(tree.children) - 1
-            result = replace(result, legend=result._full_legend.inheriting(heir, kept))
-            result, kept = (
-                replace(result, hierarchy=tree, n_classes=result.n_classes - 1),
-                heir,
-            )
-        return replace(
-            result, automatic_count=min(self.automatic_count, result.max_classes)
-        )
+        return editing.merged(self, [self.node(n).id for n in (first, second, *more)])
 
     def rename(self, which: Class, name: str) -> "Segmentation":
         """Name a class or node. An empty name restores the default."""
-        names = {**self.legend.names, self.node(which).id: str(name)}
-        names = {node: text for node, text in names.items() if text.strip()}
-        return self._relabelled(names=names)
+        return replace(self, legend=self.legend.naming(self.node(which).id, str(name)))
 
     def recolour(self, which: Class, colour: str | Colour) -> "Segmentation":
-        """Colour it by a CSS name, ``#rrggbb``, or three numbers from 0 to 255."""
-        chosen = {self.node(which).id: parse_colour(colour)}
-        return self._relabelled(colours={**self.tree.colours, **chosen})
+        """Colour it by a CSS name, ``#rrggbb``, or three numbers from 0 to 255.
+
+        The classes of a group take shades of the group's colour.
+        """
+        return editing.recoloured(self, self.node(which).id, parse_colour(colour))
 
     def hide(self, which: Class, hidden: bool = True) -> "Segmentation":
         """Hide a class in the viewer, or show it again. ``labels`` stays as it is."""
-        node = self.node(which).id
-        marked = set(self.legend.hidden) - set(self.hierarchy.subtree(node))
-        if hidden:
-            return self._relabelled(hidden=frozenset(marked | {node}))
-        path = [node, *self._ancestors(node)][::-1]
-        for above, below in itertools.pairwise(path):
-            if above in marked:
-                marked = marked - {above} | set(self.hierarchy.children[above].tolist())
-                marked -= {below} if below == node else set()
-        return self._relabelled(hidden=frozenset(marked))
+        return editing.hiding(self, self.node(which).id, hidden)
 
-    def paint(self, where: ArrayLike, numbers: ArrayLike) -> "Segmentation":
+    def paint(self, where: Any, numbers: ArrayLike) -> "Segmentation":
         """Put pixels in classes by hand. 0 erases, and a new number makes a new class.
 
         ``where`` is a boolean mask, or a tuple of index arrays as from ``np.nonzero``.
         """
         points = growing.tzyx_points(self.leaf_map.grid, where)
-        wanted = np.broadcast_to(np.asarray(numbers), points.shape[1])
-        if wanted.dtype.kind not in "iu" or (wanted < 0).any():
-            raise ValueError("Class numbers are whole numbers from 0.")
-        tree, count, legend = self.hierarchy, self.n_classes, self._full_legend
-        by_number = {legend.numbers[node]: node for node in tree.cut(count)}
-        leaves = np.zeros(len(wanted), np.int32)
-        for number in np.unique(wanted[wanted > 0]).tolist():
-            if number not in by_number:
-                tree, by_number[number] = tree.with_new_leaf()
-                others = {n: k for n, k in legend.numbers.items() if k != number}
-                legend = replace(legend, numbers={**others, by_number[number]: number})
-                count += 1
-            leaves[wanted == number] = tree.heaviest_leaf(by_number[number])
-        painted = self.leaf_map.painted(Paint(points, leaves))
-        return Segmentation(
-            painted, tree, count, self.automatic_count, legend, self.origin
-        )
+        return painting.stroke_of(self, points, numbers).on(self)
 
     def group(self, n_classes: int | None = None) -> "Segmentation":
         """Make Tcut's regions that look alike one class, wherever they lie."""
@@ -276,33 +255,6 @@ class Segmentation:
             path, self.labels, self.geometry, self.classes, overwrite, progress
         )
 
-    @property
-    def _full_legend(self) -> Legend:
-        """With the default colours written out, so that they outlast an edit."""
-        return replace(self.legend, colours=self.tree.colours)
-
-    def _relabelled(self, **changes: Any) -> "Segmentation":
-        return replace(self, legend=replace(self.legend, **changes))
-
-    def _edited(self, hierarchy: Hierarchy, count: int) -> "Segmentation":
-        legend = self._full_legend.numbering(hierarchy.cut(count))
-        return replace(self, hierarchy=hierarchy, n_classes=count, legend=legend)
-
-    def _ancestors(self, node: int) -> list[int]:
-        ancestors = []
-        while node := int(self.hierarchy.parents[node]):
-            ancestors.append(node)
-        return ancestors
-
-    def _showing(self, node: int, parts: int) -> "Segmentation":
-        """With a node shown as so many classes, and the rest of the cut as it is."""
-        order = self.hierarchy.order
-        inside = np.isin(order, self.hierarchy.subtree(node))
-        split = np.arange(len(order)) < self.n_classes - 1
-        first = {*order[split & ~inside], *order[inside][: parts - 1]}
-        first.update(self._ancestors(node))
-        return self._edited(self.hierarchy.splitting_first(first), len(first) + 1)
-
     def _with_leaves(
         self, node: int, count: int, progress: ProgressCallback | None
     ) -> "Segmentation":
@@ -312,7 +264,7 @@ class Segmentation:
             self.leaf_map, self.hierarchy, node, count, Progress(progress)
         )
         return replace(
-            self, leaf_map=leaf_map, hierarchy=hierarchy, legend=self._full_legend
+            self, leaf_map=leaf_map, hierarchy=hierarchy, legend=self.tree.full_legend
         )
 
 

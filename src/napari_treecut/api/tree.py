@@ -1,7 +1,7 @@
 """A result's tree, as users read it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,13 +32,14 @@ class Node:
 
     @property
     def children(self) -> tuple["Node", ...]:
-        pair = self.tree.hierarchy.children[self.id].tolist()
-        nodes = [Node(child, self.tree) for child in pair if child]
-        return tuple(
-            listed
-            for node in nodes
-            for listed in ((node,) if self.tree.lists(node.id) else node.children)
-        )
+        pairs, listed = self.tree.hierarchy.children, []
+        stack = pairs[self.id].tolist()[::-1] if pairs[self.id, 0] else []
+        while stack:
+            if self.tree.lists(node := stack.pop()):
+                listed.append(Node(node, self.tree))
+            else:
+                stack += pairs[node].tolist()[::-1]
+        return tuple(listed)
 
     @property
     def number(self) -> int | None:
@@ -47,12 +48,14 @@ class Node:
 
     @property
     def name(self) -> str:
-        legend = self.tree.legend
-        if self.id in legend.names:
-            return legend.names[self.id]
-        if self.id in legend.numbers:
-            return f"Class {legend.numbers[self.id]}"
-        return "All" if self.id == self.tree.hierarchy.root else f"Node {self.id}"
+        tree = self.tree
+        if self.id in tree.legend.names:
+            return tree.legend.names[self.id]
+        if self.id in tree.shown:
+            return f"Class {self.number}"
+        if self.id == tree.hierarchy.root:
+            return "All"
+        return f"Part {self.id}" if tree.owners[self.id] else f"Group {self.id}"
 
     @property
     def colour(self) -> Colour:
@@ -61,10 +64,7 @@ class Node:
     @property
     def hidden(self) -> bool:
         """Whether it, or a node above it, is hidden."""
-        hidden, node = self.tree.legend.hidden, self.id
-        while hidden and node and node not in hidden:
-            node = self.tree.hierarchy.parents[node]
-        return node in hidden
+        return self.id in self.tree.hidden
 
     @property
     def size(self) -> int:
@@ -158,6 +158,13 @@ class Tree:
                 stack += [(child, depth + 1) for child in reversed(node.children)]
         return "\n".join(lines)
 
+    def ancestors(self, node: int) -> list[int]:
+        """From a node's parent up to the root, listed or not."""
+        ancestors = []
+        while node := int(self.hierarchy.parents[node]):
+            ancestors.append(node)
+        return ancestors
+
     def lists(self, node: int) -> bool:
         """False for a step within a split into several children."""
         return (
@@ -165,6 +172,7 @@ class Tree:
             or node == self.hierarchy.root
             or node in self.shown
             or node in self.legend.names
+            or not self.hierarchy.children[node, 0]
         )
 
     @cached_property
@@ -172,8 +180,27 @@ class Tree:
         return frozenset(self.hierarchy.cut(self.count))
 
     @cached_property
+    def owners(self) -> Array:
+        """For each node id, the node of the cut that holds it; 0 above the cut."""
+        return self.hierarchy.owners(self.count)
+
+    @cached_property
+    def hidden(self) -> frozenset[int]:
+        """The nodes that are marked as hidden, and all below them."""
+        hidden, parents = set(self.legend.hidden), self.hierarchy.parents.tolist()
+        for node in self.hierarchy.nodes if hidden else ():
+            if parents[node] in hidden:
+                hidden.add(node)
+        return frozenset(hidden)
+
+    @property
+    def full_legend(self) -> Legend:
+        """With all that follows from the tree written out, to outlast an edit."""
+        return replace(self.legend, colours=self.colours, hidden=self.hidden)
+
+    @cached_property
     def colours(self) -> dict[int, Colour]:
-        return tree_colours(self.hierarchy, self.count, dict(self.legend.colours))
+        return tree_colours(self.hierarchy, self.count, self.legend.colours)
 
     @cached_property
     def sizes(self) -> Array:

@@ -1,6 +1,8 @@
 """Colours for a tree's nodes: far apart in one cut, and related within a family."""
 
 import colorsys
+import itertools
+from collections.abc import Mapping
 
 from napari_treecut.core.classes import Colour
 from napari_treecut.core.hierarchy import Hierarchy
@@ -9,10 +11,12 @@ _FIRST_HUE = 0.62
 _LIGHTNESS = (0.42, 0.62, 0.34, 0.54, 0.72)
 _SATURATION = 0.72
 _GOLDEN = 0.618034
+_STRANGERS = 2.5
+"""The step in hue between two families, where that between siblings is 1."""
 
 
 def tree_colours(
-    hierarchy: Hierarchy, count: int, known: dict[int, Colour]
+    hierarchy: Hierarchy, count: int, known: Mapping[int, Colour]
 ) -> dict[int, Colour]:
     """``known``, and a colour for each node that it lacks.
 
@@ -21,16 +25,15 @@ def tree_colours(
     parent's, so moving the cut recolours few pixels.
     """
     colours = dict(known)
+    if all(node in colours for node in hierarchy.nodes):
+        return colours
     pairs, weights = hierarchy.children.tolist(), hierarchy.weights.tolist()
-    if not colours:
-        for rank, node in enumerate(hierarchy.cut(count)):
-            lightness = _LIGHTNESS[rank % (2 if count <= 8 else len(_LIGHTNESS))]
-            colours[node] = _colour(_FIRST_HUE - rank / max(count, 3), lightness)
+    colours = colours or _around_the_circle(hierarchy, count)
     inner = hierarchy.order.tolist()
-    for rank, node in enumerate(hierarchy.leaves()):
+    for node in hierarchy.leaves():
         if not weights[node] and node not in colours:
             # A class that the user painted has no relatives.
-            colours[node] = _colour((rank + node) * _GOLDEN, _LIGHTNESS[-1])
+            colours[node] = _colour(node * _GOLDEN, _LIGHTNESS[-1])
     for node in reversed(inner):
         coloured = [child for child in pairs[node] if child in colours]
         if coloured and node not in colours:
@@ -52,6 +55,25 @@ def parse_colour(colour: str | tuple[float, ...]) -> Colour:
     if len(colour) != 3 or not all(0 <= v <= 255 and v == int(v) for v in colour):
         raise ValueError(f"A colour is three whole numbers from 0 to 255: {colour!r}.")
     return int(colour[0]), int(colour[1]), int(colour[2])
+
+
+def _around_the_circle(hierarchy: Hierarchy, count: int) -> dict[int, Colour]:
+    def family(node: int) -> int:
+        node = hierarchy.parents[node]
+        while hierarchy.folded[node] and hierarchy.parents[node]:
+            node = hierarchy.parents[node]
+        return node
+
+    shown = hierarchy.cut(count)
+    neighbours = itertools.pairwise(map(family, shown))
+    steps = (1 if one == other else _STRANGERS for one, other in neighbours)
+    places = [0, *itertools.accumulate(steps)]
+    circle = places[-1] + (_STRANGERS if count > 2 else 1)
+    lightness = itertools.cycle(_LIGHTNESS[: 2 if count <= 8 else None])
+    return {
+        node: _colour(_FIRST_HUE - place / circle, next(lightness))
+        for node, place in zip(shown, places, strict=True)
+    }
 
 
 def _shade(colour: Colour, rank: int) -> Colour:

@@ -1,0 +1,111 @@
+"""The spectra or histograms of classes, as numbers to draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_treecut.api.leaf_map import LeafMap
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.api.tree import Node
+from napari_treecut.core.classes import Colour
+from napari_treecut.core.image import Array
+from napari_treecut.core.statistics import PixelSample
+
+MAX_CURVES = 12
+
+_BINS = 96
+_TAIL = 0.0005
+_UNLIKE_UNITS = 100
+"""Past this ratio of their ranges, one channel would flatten another."""
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A line, and a band around or below it."""
+
+    colour: Colour
+    line: Array
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    title: str
+    x: Array
+    curves: list[Curve]
+    channel_names: list[str] | None
+    """``None`` for histograms."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """A leaf map whose pixels have been read, which may take a while."""
+
+    leaf_map: LeafMap
+    histograms: tuple[Array, Array] | None
+    """The bins' centres, and each leaf's counts."""
+
+    @classmethod
+    def of(cls, leaf_map: LeafMap) -> "Measured":
+        # Both are cached, so that the main thread finds them ready.
+        _, statistics = leaf_map.sizes, leaf_map.statistics
+        if len(statistics.centre) > 1 or leaf_map.raster is None:
+            return cls(leaf_map, None)
+        return cls(leaf_map, _histograms(leaf_map.sample))
+
+    def chart(self, segmentation: Segmentation, nodes: Sequence[Node]) -> Chart:
+        """Of the largest of some classes."""
+        filled = [node for node in nodes if node.size]
+        drawn = sorted(filled, key=lambda node: -node.size)[:MAX_CURVES]
+        some = f", {len(drawn)} largest classes" if len(drawn) < len(filled) else ""
+        if self.histograms is None:
+            return _spectra(segmentation, drawn, some)
+        centres, counts = self.histograms
+        curves = []
+        for node in drawn:
+            leaves = np.array(segmentation.hierarchy.leaves(node.id))
+            line = counts[leaves[leaves < len(counts)]].sum(axis=0)
+            line = line / max(line.max(), 1)
+            curves.append(Curve(node.colour, line, np.zeros_like(line), line))
+        return Chart(f"Histograms, each to its peak{some}", centres, curves, None)
+
+
+def _spectra(segmentation: Segmentation, nodes: Sequence[Node], some: str) -> Chart:
+    whole, origin = segmentation.tree.root, segmentation.origin
+    names = origin.channel_names or map(str, range(1, origin.n_channels + 1))
+    ranges = np.abs(whole.mean) + whole.spread
+    title, centre, scale = "Mean ± SD", np.zeros(1), np.ones(1)
+    if ranges.max() > _UNLIKE_UNITS * np.quantile(ranges, 0.25, method="lower"):
+        title, centre = "Mean ± SD, channels standardised", whole.mean
+        scale = np.where(whole.spread > 0, whole.spread, 1)
+    curves = []
+    for node in nodes:
+        mean, spread = (node.mean - centre) / scale, node.spread / scale
+        if np.isfinite(mean).all():
+            curves.append(Curve(node.colour, mean, mean - spread, mean + spread))
+    return Chart(title + some, np.arange(origin.n_channels), curves, list(names))
+
+
+def _histograms(sample: PixelSample) -> tuple[Array, Array]:
+    values = sample.values[0].astype(np.float64)
+    n_leaves = int(sample.leaves.max()) + 1
+    # Hot pixels stay out of the range, but no leaf does, however rare it is.
+    sizes = np.bincount(sample.leaves)
+    means = np.bincount(sample.leaves, values)[sizes > 0] / sizes[sizes > 0]
+    ends = [*np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest"), *means]
+    distinct = np.unique(values)
+    # Bins that hold unequal numbers of grey levels would draw a comb.
+    level = np.diff(distinct).min() if len(distinct) > 1 else 1.0
+    width = level * max(np.ceil(np.ptp(ends) / _BINS / level), 1)
+    first = distinct[np.searchsorted(distinct, min(ends), "right").clip(1) - 1]
+    start = first - level / 2 - width
+    n_bins = int((max(ends) - start) / width) + 2
+    bins = np.floor((values - start) / width)
+    inside = (bins >= 0) & (bins < n_bins)
+    cells = sample.leaves[inside].astype(np.intp) * n_bins + bins[inside].astype(
+        np.intp
+    )
+    counts = np.bincount(cells, minlength=n_leaves * n_bins).reshape(n_leaves, n_bins)
+    return start + (np.arange(n_bins) + 0.5) * width, counts

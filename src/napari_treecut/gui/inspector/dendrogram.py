@@ -1,0 +1,192 @@
+"""The dendrogram, with the cut as a line that can be dragged."""
+
+from collections.abc import Collection
+from typing import Any
+
+from qtpy.QtCore import QEvent, QLineF, QPointF, QRectF, QSize, Qt, Signal
+from qtpy.QtGui import QColor, QPainter, QPen
+from qtpy.QtWidgets import QToolTip, QWidget
+
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.gui.inspector.branches import Branch, Branches, reach
+from napari_treecut.gui.inspector.sizes import short_number
+from napari_treecut.gui.text import tooltip
+
+_MARGIN = 4
+_AXIS = 26
+_STRIP = 7
+_GRIP = 5
+"""How near, in screen pixels, the mouse must come to a line."""
+_FAINT = 70
+_TICKS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
+_HELP = (
+    "Drag the dashed line to move the cut.\nDouble-click a branch to make it a class."
+)
+
+
+class Dendrogram(QWidget):
+    clicked = Signal(object, bool)
+    """A node or None, and whether it adds to the selection."""
+    double_clicked = Signal(int)
+    cut_moved = Signal(int)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._result: Segmentation | None = None
+        self._branches = Branches({}, 1)
+        self._selected: frozenset[int] = frozenset()
+        self._dragging = False
+        self.setMouseTracking(True)
+        self.setMinimumHeight(60)
+
+    def sizeHint(self) -> QSize:
+        return QSize(300, 120)
+
+    def show_result(
+        self, result: Segmentation | None, selected: Collection[int]
+    ) -> None:
+        self._result, self._selected = result, frozenset()
+        if result is not None:
+            subtrees = map(result.hierarchy.subtree, selected)
+            self._selected = self._selected.union(*subtrees)
+            # The scale must not change under the mouse.
+            tips = self._branches.tips if self._dragging else reach(result)
+            self._branches = Branches.of(result, min(tips, result.max_classes))
+        self.update()
+
+    def point_of(self, node: int) -> QPointF:
+        """The middle of a node's branch."""
+        branch = self._branches.by_node[node]
+        return self._point(branch.x, (branch.top + branch.bottom) / 2)
+
+    def level_of(self, count: int) -> float:
+        return self._point(0, self._branches.depth_of(count)).y()
+
+    def paintEvent(self, event: Any) -> None:
+        if (result := self._result) is None:
+            return
+        painter = QPainter(self)
+        ink = self.palette().windowText().color()
+        self._draw_axis(painter, ink)
+        for branch in self._branches.by_node.values():
+            self._draw_branch(painter, result, branch, ink)
+        area, level = self._area(), self.level_of(result.n_classes)
+        painter.setPen(QPen(ink, 1, Qt.PenStyle.DashLine))
+        painter.drawLine(QLineF(area.left(), level, area.right(), level))
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        radius = min(4.0, max(1.5, area.width() / result.n_classes / 3))
+        for node in result.tree.shown & self._branches.by_node.keys():
+            branch = self._branches.by_node[node]
+            painter.setBrush(self._colour(result, node))
+            painter.drawEllipse(QPointF(self.point_of(node).x(), level), radius, radius)
+            left, right = self._point(branch.left, 1), self._point(branch.right, 1)
+            painter.drawRect(QRectF(left + QPointF(0, 2), right + QPointF(0, _STRIP)))
+        painter.end()
+
+    def mousePressEvent(self, event: Any) -> None:
+        if self._result is None or event.button() != Qt.MouseButton.LeftButton:
+            return
+        self._dragging = self._grips_cut(event.pos())
+        if not self._dragging:
+            adding = event.modifiers() != Qt.KeyboardModifier.NoModifier
+            self.clicked.emit(self._node_at(event.pos()), adding)
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        if self._dragging:
+            area = self._area()
+            depth = (event.pos().y() - area.top()) / area.height()
+            self.cut_moved.emit(self._branches.count_at(depth))
+        elif self._grips_cut(event.pos()):
+            self.setCursor(Qt.CursorShape.SizeVerCursor)
+        else:
+            self.unsetCursor()
+
+    def mouseReleaseEvent(self, event: Any) -> None:
+        self._dragging = False
+
+    def mouseDoubleClickEvent(self, event: Any) -> None:
+        if (node := self._node_at(event.pos())) is not None:
+            self.double_clicked.emit(node)
+
+    def event(self, event: Any) -> bool:
+        if event.type() != QEvent.Type.ToolTip or self._result is None:
+            return super().event(event)
+        text = _HELP
+        if (found := self._node_at(event.pos())) is not None:
+            node = self._result.tree[found]
+            text = node.name
+            if node.gain and node.children:
+                text += f"\n{gain_title(self._result)}: {short_number(node.gain)}"
+        QToolTip.showText(event.globalPos(), tooltip(text), self)
+        return True
+
+    def _draw_axis(self, painter: QPainter, ink: QColor) -> None:
+        painter.setPen(_faded(ink, 150))
+        height, last = self.fontMetrics().height(), -1000.0
+        for count in _TICKS:
+            if count <= self._branches.tips and self.level_of(count) - last >= height:
+                last = self.level_of(count)
+                box = QRectF(0, max(last - height / 2, 0), _AXIS, height)
+                painter.drawText(box, Qt.AlignmentFlag.AlignRight, str(count))
+
+    def _draw_branch(
+        self, painter: QPainter, result: Segmentation, branch: Branch, ink: QColor
+    ) -> None:
+        """Ink above the cut, and below it the colour of the class."""
+        owner = int(result.tree.owners[branch.node])
+        is_selected = branch.node in self._selected
+        width = 2 if is_selected else 1
+        above = QPen(_faded(ink, 255 if is_selected else 170), width)
+        below = QPen(self._colour(result, owner), width) if owner else above
+        corner = self._point(branch.x, branch.top)
+        painter.setPen(above if owner == branch.node else below)
+        painter.drawLine(self._point(branch.parent_x, branch.top), corner)
+        if owner == branch.node:
+            crossing = QPointF(corner.x(), self.level_of(result.n_classes))
+            painter.drawLine(corner, crossing)
+            corner = crossing
+        painter.setPen(below)
+        painter.drawLine(corner, self._point(branch.x, branch.bottom))
+
+    def _colour(self, result: Segmentation, node: int) -> QColor:
+        aside = bool(self._selected) and node not in self._selected
+        faint = aside or node in result.tree.hidden
+        return _faded(QColor(*result.tree.colours[node]), _FAINT if faint else 255)
+
+    def _area(self) -> QRectF:
+        edges = (_AXIS + _MARGIN, _MARGIN, -_MARGIN, -_MARGIN - _STRIP)
+        return QRectF(self.rect()).adjusted(*edges)
+
+    def _point(self, x: float, y: float) -> QPointF:
+        area = self._area()
+        return area.topLeft() + QPointF(x * area.width(), y * area.height())
+
+    def _node_at(self, point: Any) -> int | None:
+        if self._result is None:
+            return None
+        area = self._area()
+        node, distance = self._branches.nearest(
+            (point.x() - area.left()) / area.width(),
+            (point.y() - area.top()) / area.height(),
+            area.width() / area.height(),
+        )
+        return node if distance * area.height() <= 2 * _GRIP else None
+
+    def _grips_cut(self, point: Any) -> bool:
+        """On the cut's line, but not on one of its dots while they stand apart."""
+        result = self._result
+        if result is None or abs(point.y() - self.level_of(result.n_classes)) > _GRIP:
+            return False
+        dots = result.tree.shown & self._branches.by_node.keys()
+        crowded = len(dots) * 4 * _GRIP > self.width()
+        on_dot = any(abs(self.point_of(n).x() - point.x()) <= _GRIP for n in dots)
+        return crowded or not on_dot
+
+
+def gain_title(result: Segmentation) -> str:
+    return "Height" if result.origin.method == "tcut" else "Gain"
+
+
+def _faded(colour: QColor, alpha: int) -> QColor:
+    return QColor(colour.red(), colour.green(), colour.blue(), alpha)

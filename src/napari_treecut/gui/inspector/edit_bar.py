@@ -1,0 +1,147 @@
+"""The buttons that edit the selected nodes."""
+
+from collections.abc import Callable
+from functools import partial
+
+from qtpy.QtCore import QPoint, Qt, Signal
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import (
+    QColorDialog,
+    QGridLayout,
+    QMenu,
+    QPushButton,
+    QSpinBox,
+    QWidget,
+)
+
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.progress import ProgressCallback
+from napari_treecut.gui.inspector.model import Inspection
+from napari_treecut.gui.result.layer import Result
+from napari_treecut.gui.worker import TaskBar
+
+SlowEdit = Callable[[Segmentation, ProgressCallback], Segmentation]
+
+_MOST_PARTS = 64
+
+
+class EditBar(QWidget):
+    rename_wanted = Signal(int)
+
+    def __init__(self, model: Inspection, bar: TaskBar) -> None:
+        super().__init__()
+        self._model, self._bar = model, bar
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(3)
+        self._buttons: list[QPushButton] = []
+        self.parts = QSpinBox()
+        self.parts.setRange(2, _MOST_PARTS)
+        self.parts.setPrefix("into ")
+        self.parts.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._grid.addWidget(self.parts, 0, 1)
+        self.split = self._add(0, 0, "Split", self._split)
+        self.merge = self._add(0, 2, "Merge", self._merge)
+        self.collapse = self._add(0, 3, "Collapse", self._collapse)
+        self.rename = self._add(1, 0, "Rename", self._rename)
+        self.colour = self._add(1, 1, "Colour…", self._recolour)
+        self.hide_classes = self._add(1, 2, "Hide", self._hide)
+        self.group = self._add(1, 3, "Group similar", self._group)
+        for button, text in (
+            (self.split, "Show the selected class as so many parts."),
+            (self.merge, "Make the selected classes one, named as the first."),
+            (self.collapse, "Make a group, or a class and its siblings, one class."),
+            (self.rename, "Or double-click a row."),
+            (self.colour, "The classes of a group take shades of its colour."),
+            (self.hide_classes, "Only from view: the labels stay as they are."),
+            (self.group, "Make Tcut's regions that look alike one class."),
+        ):
+            button.setToolTip(text)
+        for column in range(self._grid.columnCount()):
+            self._grid.setColumnStretch(column, 1)
+
+    def refresh(self) -> None:
+        selection, result = self._model.selection, self._model.segmentation
+        for widget in (self.split, self.parts, self.rename):
+            widget.setEnabled(len(selection) == 1)
+        self.merge.setEnabled(len(self._model.outermost) > 1)
+        self.collapse.setEnabled(any(n.parent or not n.number for n in selection))
+        self.colour.setEnabled(bool(selection))
+        self.hide_classes.setEnabled(bool(selection))
+        self.hide_classes.setText("Show" if self._all_hidden() else "Hide")
+        self.group.setEnabled(result is not None and not result.origin.grouped)
+
+    def open_menu(self, position: QPoint) -> None:
+        """The same edits, as a context menu."""
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        for button in self._buttons:
+            if button.isEnabled():
+                menu.addAction(button.text(), button.click)
+        menu.popup(position)
+
+    def _add(
+        self, row: int, column: int, text: str, action: Callable[[], None]
+    ) -> QPushButton:
+        button = QPushButton(text)
+        button.clicked.connect(action)
+        self._grid.addWidget(button, row, column)
+        self._buttons.append(button)
+        return button
+
+    def _all_hidden(self) -> bool:
+        classes = self._model.selected_classes
+        return bool(classes) and all(node.hidden for node in classes)
+
+    def _split(self) -> None:
+        node, parts = self._model.selection[0], self.parts.value()
+        if len(node.tree.hierarchy.leaves(node.id)) >= parts:
+            self._model.edit(lambda result: result.split(node, parts))
+        else:
+            self._run(lambda r, progress: r.split(node, parts, progress), "Splitting…")
+
+    def _merge(self) -> None:
+        self._model.merge()
+
+    def _collapse(self) -> None:
+        self._model.collapse()
+
+    def _rename(self) -> None:
+        self.rename_wanted.emit(self._model.selection[0].id)
+
+    def _recolour(self) -> None:
+        nodes = self._model.selection
+        colour = QColorDialog.getColor(QColor(*nodes[0].colour), self)
+        if colour.isValid():
+            rgb = colour.red(), colour.green(), colour.blue()
+            self._model.recolour([node.id for node in nodes], rgb)
+
+    def _hide(self) -> None:
+        nodes = [node.id for node in self._model.selection]
+        self._model.set_hidden(nodes, not self._all_hidden())
+
+    def _group(self) -> None:
+        self._model.select(())
+        self._run(lambda result, progress: result.group(), "Grouping…")
+
+    def _run(self, edit: SlowEdit, text: str) -> None:
+        if (result := self._model.result) is not None:
+            _run_edit(self._model, result, self._bar, edit, text)
+
+
+def _run_edit(
+    model: Inspection, result: Result, bar: TaskBar, edit: SlowEdit, text: str
+) -> None:
+    before, history = result.segmentation, result.history
+
+    def commit(edited: Segmentation) -> None:
+        if result.segmentation is before:
+            result.edit(lambda _: edited)
+        else:
+            # The user has painted or edited meanwhile, which must not be lost.
+            _run_edit(model, result, bar, edit, text)
+
+    def wanted() -> bool:
+        return model.result is result and result.history is history
+
+    bar.start(partial(edit, before), commit, text, wanted)

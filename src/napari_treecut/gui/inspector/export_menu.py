@@ -1,0 +1,140 @@
+"""The Export menu: new layers and files."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Layer
+from napari.utils.history import get_save_history, update_save_history
+from qtpy.QtWidgets import QFileDialog, QMenu, QSpinBox, QWidget, QWidgetAction
+
+from napari_treecut.gui.inspector import exports
+from napari_treecut.gui.inspector.model import Inspection
+from napari_treecut.gui.worker import TaskBar
+from napari_treecut.io.suffixes import format_of
+
+_TABLE = {"CSV table": ".csv"}
+_RESULT = {"Editable result": exports.RESULT_SUFFIX}
+_LABELS = {
+    "TIFF or GeoTIFF": ".tif",
+    "OME-TIFF": ".ome.tif",
+    "OME-Zarr": ".zarr",
+    "Palette PNG": ".png",
+    "NumPy array": ".npy",
+    "GeoJSON polygons": ".geojson",
+}
+
+
+class ExportMenu(QMenu):
+    def __init__(self, model: Inspection, bar: TaskBar, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._model, self._bar = model, bar
+        self.min_size = QSpinBox()
+        self.min_size.setRange(1, 10**9)
+        self.min_size.setPrefix("Objects of at least ")
+        self.min_size.setSuffix(" px")
+        self.mask_layer = self._add("Selection as a mask layer", self._add_mask)
+        self.objects = self._add("Selection as objects", self._add_objects)
+        self.split_objects = self._add(
+            "Selection as objects, touching ones split", self._add_split_objects
+        )
+        size_row = QWidgetAction(self)
+        size_row.setDefaultWidget(self.min_size)
+        self.addAction(size_row)
+        self.addSeparator()
+        self.confidence = self._add(
+            "Confidence as an image layer", self._add_confidence
+        )
+        self.addSeparator()
+        self.class_table = self._add("Class table (CSV)…", self._save_classes)
+        self.object_table = self._add("Object table (CSV)…", self._save_objects)
+        self.labels = self._add("Labels or polygons…", self._save_labels)
+        self.result = self._add("Editable result (.treecut)…", self._save_result)
+        self.aboutToShow.connect(self.refresh)
+
+    def refresh(self) -> None:
+        for action in (self.mask_layer, self.objects, self.split_objects):
+            action.setEnabled(bool(self._model.selection))
+        self.object_table.setEnabled(self._objects_layer() is not None)
+
+    @property
+    def _result(self) -> Any:
+        return self._model.result
+
+    def _add(self, text: str, slot: Callable[[], None]) -> Any:
+        action: Any = self.addAction(text)
+        action.triggered.connect(slot)
+        return action
+
+    def _add_mask(self) -> None:
+        self._add_layer(exports.mask_layer(self._result, self._model.outermost))
+
+    def _add_objects(self) -> None:
+        self._find_objects(split_touching=False)
+
+    def _add_split_objects(self) -> None:
+        self._find_objects(split_touching=True)
+
+    def _find_objects(self, split_touching: bool) -> None:
+        nodes, least = self._model.outermost, self.min_size.value()
+        work = exports.objects_layer(self._result, nodes, split_touching, least)
+        self._add_layer(work, "Finding objects…")
+
+    def _add_confidence(self) -> None:
+        self._add_layer(exports.confidence_layer(self._result), "Computing confidence…")
+
+    def _add_layer(self, work: exports.LayerWork, text: str = "") -> None:
+        viewer, source, bar = self._model.viewer, self._result.layer, self._bar
+
+        def add(layer_data: exports.LayerData) -> None:
+            layer = viewer.add_layer(Layer.create(*layer_data))
+            if (objects := layer.metadata.get(exports.OBJECTS_KEY)) is not None:
+                bar.say(f"{len(objects):,} objects. Export > Object table saves them.")
+
+        bar.start(work, add, text, wanted=lambda: source in viewer.layers)
+
+    def _objects_layer(self) -> Any:
+        """The selected layer of objects, or else the topmost."""
+        layers = self._model.viewer.layers
+        candidates = (*layers.selection, *reversed(layers))
+        return next((c for c in candidates if exports.OBJECTS_KEY in c.metadata), None)
+
+    def _save_classes(self) -> None:
+        self._save(f"{self._result.layer.name} classes", _TABLE)
+
+    def _save_labels(self) -> None:
+        self._save(self._result.layer.name, _LABELS)
+
+    def _save_result(self) -> None:
+        self._save(self._result.layer.name, _RESULT)
+
+    def _save_objects(self) -> None:
+        layer = self._objects_layer()
+        if chosen := self._ask(layer.name, _TABLE):
+            (path, overwrite), objects = chosen, layer.metadata[exports.OBJECTS_KEY]
+            self._write(lambda _: objects.save_table(path, overwrite=overwrite), path)
+
+    def _save(self, name: str, kinds: dict[str, str]) -> None:
+        result = self._result
+        if chosen := self._ask(name, kinds):
+            with self._bar.reporting():
+                self._write(exports.file_writer(result, *chosen), chosen[0])
+
+    def _write(self, work: Callable[[Any], None], path: Path) -> None:
+        bar = self._bar
+        bar.start(work, lambda _: bar.say(f"Saved {path}"), f"Saving {path.name}…")
+
+    def _ask(self, name: str, kinds: dict[str, str]) -> tuple[Path, bool] | None:
+        """A path, and whether the dialog has asked about overwriting just that."""
+        filters = {f"{title} (*{suffix})": suffix for title, suffix in kinds.items()}
+        first, stem = next(iter(kinds.values())), re.sub(r"[^\w\- ]+", "_", name)
+        start = Path(get_save_history()[0]) / (stem + first)
+        typed, chosen = QFileDialog.getSaveFileName(
+            self.parentWidget(), "Export", str(start), ";;".join(filters)
+        )
+        if not typed:
+            return None
+        update_save_history(typed)
+        known = typed.lower().endswith(first) or (len(kinds) > 1 and format_of(typed))
+        return Path(typed if known else typed + filters.get(chosen, first)), bool(known)

@@ -1,0 +1,120 @@
+"""New layers and files from a result.
+
+Each function takes what it needs of the layer at once, on the main thread, and
+returns the work, which may run on any.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.utils.colormaps import CyclicLabelColormap
+
+from napari_treecut.api.lazy_leaf_map import LazyLeafMap
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.api.tree import Node
+from napari_treecut.core.progress import ProgressCallback
+from napari_treecut.gui.inspector.sizes import on_layer
+from napari_treecut.gui.placement import Placement
+from napari_treecut.gui.result import pixels
+from napari_treecut.gui.result.layer import Result
+from napari_treecut.gui.text import inert
+from napari_treecut.io.writing import check_labels_path
+
+LayerData = tuple[Any, dict[str, Any], str]
+LayerWork = Callable[[ProgressCallback], LayerData]
+
+OBJECTS_KEY = "objects"
+"""An objects layer's metadata holds its ``Objects``."""
+RESULT_SUFFIX = ".treecut"
+
+_NAMES_IN_TITLE = 3
+
+
+def mask_layer(result: Result, nodes: Sequence[Node]) -> LayerWork:
+    segmentation, new_axes = result.segmentation, result.new_axes
+    colours = np.array([(0, 0, 0, 0), (*nodes[0].colour, 255)]) / 255
+    settings = _settings(result, f"{_title(nodes)} mask")
+    settings["colormap"] = CyclicLabelColormap(colors=colours)
+
+    def work(progress: ProgressCallback) -> LayerData:
+        tree = segmentation.hierarchy
+        table = np.zeros(len(tree.children), np.uint8)
+        table[[n for node in nodes for n in tree.subtree(node.id)]] = 1
+        return pixels.looked_up(segmentation, table, new_axes), settings, "labels"
+
+    return work
+
+
+def objects_layer(
+    result: Result, nodes: Sequence[Node], split_touching: bool, min_size: int
+) -> LayerWork:
+    """Several classes count as one, so an object may span them."""
+    segmentation, new_axes = on_layer(result), result.new_axes
+    settings = _settings(result, f"{_title(nodes)} objects")
+
+    def work(progress: ProgressCallback) -> LayerData:
+        source, node = _as_one(segmentation, nodes)
+        objects = source.objects(
+            node, split_touching=split_touching, min_size=min_size, progress=progress
+        )
+        columns = {**objects.table, "class": [inert(node.name)] * len(objects)}
+        settings["features"] = {"index": columns.pop("object"), **columns}
+        settings["metadata"] = {OBJECTS_KEY: objects}
+        return np.expand_dims(objects.labels, new_axes), settings, "labels"
+
+    return work
+
+
+def confidence_layer(result: Result) -> LayerWork:
+    segmentation, new_axes = result.segmentation, result.new_axes
+    settings = _settings(result, f"{result.layer.name} confidence")
+    settings |= {"colormap": "magma", "contrast_limits": (0, 1), "rgb": False}
+
+    def work(progress: ProgressCallback) -> LayerData:
+        if isinstance(leaf_map := segmentation.leaf_map, LazyLeafMap):
+            levels = leaf_map.pyramid.confidence_levels(
+                segmentation.hierarchy, segmentation.n_classes, new_axes
+            )
+            # napari reads the coarsest level as it adds the layer.
+            levels[-1] = np.asarray(levels[-1])
+            return pixels.layer_levels(levels), settings, "image"
+        sure = np.expand_dims(segmentation.confidence(progress), new_axes)
+        return sure, settings, "image"
+
+    return work
+
+
+def file_writer(
+    result: Result, path: Path, overwrite: bool
+) -> Callable[[ProgressCallback], None]:
+    """Labels, the class table or the whole result, as the suffix says."""
+    segmentation = on_layer(result)
+    if path.suffix.lower() == RESULT_SUFFIX:
+        return lambda progress: segmentation.save(path, overwrite=overwrite)
+    check_labels_path(path, overwrite)
+    return lambda progress: segmentation.export(
+        path, overwrite=overwrite, progress=progress
+    )
+
+
+def _as_one(
+    segmentation: Segmentation, nodes: Sequence[Node]
+) -> tuple[Segmentation, Node]:
+    if len(nodes) == 1:
+        return segmentation, nodes[0]
+    merged = segmentation.merge(*nodes)
+    union = merged.tree[merged.tree.owners[nodes[0].id]]
+    named = merged.rename(union, _title(nodes))
+    return named, named.node(union)
+
+
+def _settings(result: Result, name: str) -> dict[str, Any]:
+    return {**Placement.of(result.layer).keywords(), "name": inert(name)}
+
+
+def _title(nodes: Sequence[Node]) -> str:
+    if len(nodes) > _NAMES_IN_TITLE:
+        return f"{len(nodes)} classes"
+    return " + ".join(node.name for node in nodes)

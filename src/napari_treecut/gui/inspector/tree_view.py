@@ -1,0 +1,174 @@
+"""The outline as a Qt tree. Opening a class splits it, and closing collapses it."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from qtpy.QtCore import QItemSelection, QItemSelectionModel, QSignalBlocker, Qt, Signal
+from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QHeaderView,
+    QTreeWidget,
+    QTreeWidgetItem,
+)
+
+from napari_treecut.gui.inspector.outline import Row
+from napari_treecut.gui.text import tooltip
+
+_NODE = Qt.ItemDataRole.UserRole
+_STATES = {
+    True: Qt.CheckState.Checked,
+    False: Qt.CheckState.Unchecked,
+    None: Qt.CheckState.PartiallyChecked,
+}
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_WIDEST = ("100.0%", "≈ 8,888,888", "8.88e+08")
+_SWATCH = 12
+
+
+class TreeView(QTreeWidget):
+    chosen = Signal(list)
+    renamed = Signal(int, str)
+    shown = Signal(int, bool)
+    opened = Signal(int, bool)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows: dict[int, Row] = {}
+        self._items: dict[int, QTreeWidgetItem] = {}
+        self.setColumnCount(4)
+        self.setIndentation(12)
+        self.setUniformRowHeights(True)
+        self.setExpandsOnDoubleClick(False)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
+        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.setMinimumHeight(90)
+        header: Any = self.header()
+        header.setStretchLastSection(False)
+        header.setSectionsMovable(False)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        for column, text in enumerate(_WIDEST, 1):
+            width = self.fontMetrics().horizontalAdvance(text)
+            header.resizeSection(column, width + 8)
+        self.itemSelectionChanged.connect(self._on_selection)
+        self.itemChanged.connect(self._on_item_changed)
+        self.itemExpanded.connect(self._on_toggled)
+        self.itemCollapsed.connect(self._on_toggled)
+        self.itemDoubleClicked.connect(self._on_double_click)
+
+    def show_rows(self, rows: Sequence[Row], titles: Sequence[str]) -> None:
+        """Touch only the rows that differ: a step of the slider changes few."""
+        self.setHeaderLabels(titles)
+        header: Any = self.headerItem()
+        for column in range(1, len(titles)):
+            header.setTextAlignment(column, _RIGHT)
+        old, self._rows = self._rows, {row.node: row for row in rows}
+        with QSignalBlocker(self):
+            self._drop_misplaced(old)
+            places: dict[int, int] = {}
+            for row in rows:
+                place = places[row.parent] = places.get(row.parent, -1) + 1
+                if is_new := row.node not in self._items:
+                    item = self._items[row.node] = QTreeWidgetItem()
+                    self._parent_of(row).insertChild(place, item)
+                if is_new or row != old[row.node]:
+                    _fill(self._items[row.node], row)
+                self._items[row.node].setExpanded(not row.is_class)
+
+    def show_selection(self, nodes: Collection[int]) -> None:
+        items = [self._items[node] for node in nodes if node in self._items]
+        if set(nodes) == set(self._selected_nodes()):
+            return
+        selection, flag = QItemSelection(), QItemSelectionModel.SelectionFlag
+        for index in map(self.indexFromItem, items):
+            selection.select(index, index)
+        model: Any = self.selectionModel()
+        with QSignalBlocker(self):
+            model.select(selection, flag.ClearAndSelect | flag.Rows)
+            if items:
+                self.setCurrentItem(items[-1], 0, flag.NoUpdate)
+                self.scrollToItem(items[-1])
+
+    def start_renaming(self, node: int) -> None:
+        if node in self._items:
+            self.editItem(self._items[node], 0)
+
+    def _drop_misplaced(self, old: dict[int, Row]) -> None:
+        """Keep the items whose parent is kept, and whose siblings kept their order."""
+        ranks = {node: rank for rank, node in enumerate(self._rows)}
+        last_rank, kept = {}, {0}
+        for node, row in old.items():
+            same = node in self._rows and self._rows[node].parent == row.parent
+            if row.parent not in kept:
+                continue
+            if same and ranks[node] > last_rank.get(row.parent, -1):
+                last_rank[row.parent] = ranks[node]
+                kept.add(node)
+            else:
+                self._parent_of(row).removeChild(self._items[node])
+        self._items = {n: item for n, item in self._items.items() if n in kept}
+
+    def _parent_of(self, row: Row) -> Any:
+        return self._items[row.parent] if row.parent else self.invisibleRootItem()
+
+    def _selected_nodes(self) -> list[int]:
+        return [item.data(0, _NODE) for item in self.selectedItems()]
+
+    def _on_selection(self) -> None:
+        self.chosen.emit(self._selected_nodes())
+
+    def _on_toggled(self, item: QTreeWidgetItem) -> None:
+        self.opened.emit(item.data(0, _NODE), item.isExpanded())
+
+    def _on_double_click(self, item: QTreeWidgetItem) -> None:
+        self.editItem(item, 0)
+
+    def _on_item_changed(self, item: QTreeWidgetItem) -> None:
+        row = self._rows[item.data(0, _NODE)]
+        name, state = item.text(0), item.checkState(0)
+        # The item shows the result alone, which may refuse or tidy the change.
+        with QSignalBlocker(self):
+            _fill(item, row)
+        if name != row.cells[0]:
+            self.renamed.emit(row.node, name)
+        elif state != _STATES[row.visible]:
+            self.shown.emit(row.node, state == Qt.CheckState.Checked)
+
+
+def _fill(item: QTreeWidgetItem, row: Row) -> None:
+    item.setData(0, _NODE, row.node)
+    item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+    item.setCheckState(0, _STATES[row.visible])
+    item.setIcon(0, _swatch(row))
+    item.setToolTip(0, tooltip(row.cells[0]))
+    policy = QTreeWidgetItem.ChildIndicatorPolicy
+    item.setChildIndicatorPolicy(
+        policy.ShowIndicator if row.has_parts else policy.DontShowIndicator
+    )
+    font = item.font(0)
+    font.setItalic(not row.is_class)
+    for column, text in enumerate(row.cells):
+        item.setText(column, text)
+        item.setFont(column, font)
+        if column:
+            item.setTextAlignment(column, _RIGHT)
+
+
+def _swatch(row: Row) -> QIcon:
+    """Filled for a class, and an outline for a group, whose colour is not on show."""
+    side, colour = 2 * _SWATCH, QColor(*row.colour)
+    pixmap = QPixmap(side, side)
+    pixmap.fill(colour)
+    if not row.is_class:
+        pixmap.fill(Qt.GlobalColor.transparent)
+        painter = QPainter(pixmap)
+        pen = painter.pen()
+        pen.setColor(colour)
+        pen.setWidth(3)
+        painter.setPen(pen)
+        painter.drawRect(4, 4, side - 8, side - 8)
+        painter.end()
+    icon = QIcon(pixmap)
+    # Qt would tint the swatch of a selected row.
+    icon.addPixmap(pixmap, QIcon.Mode.Selected)
+    return icon

@@ -1,0 +1,210 @@
+"""The Tree inspector dock."""
+
+from typing import Any
+
+import napari
+from qtpy.QtCore import QEvent, QPoint, QSize, Qt, QTimer
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import (
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QSplitter,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.gui.inspector.count_bar import CountBar
+from napari_treecut.gui.inspector.curves import Measured
+from napari_treecut.gui.inspector.dendrogram import Dendrogram, gain_title
+from napari_treecut.gui.inspector.edit_bar import EditBar
+from napari_treecut.gui.inspector.export_menu import ExportMenu
+from napari_treecut.gui.inspector.model import Inspection
+from napari_treecut.gui.inspector.outline import outline
+from napari_treecut.gui.inspector.plot import Plot
+from napari_treecut.gui.inspector.sizes import Ruler
+from napari_treecut.gui.inspector.tree_view import TreeView
+from napari_treecut.gui.result.layer import Result
+from napari_treecut.gui.result.pixels import is_lazy
+from napari_treecut.gui.viewers import unwrapped
+from napari_treecut.gui.worker import TaskBar, as_text
+
+_EMPTY = (
+    "No result yet. Run TS-MRF/K, TS-MRF/B or Tcut from the Plugins menu, or open a "
+    ".treecut file, and its tree appears here."
+)
+
+
+class TreeInspector(QWidget):
+    """Explore, correct and export the result in the selected layer."""
+
+    def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
+        super().__init__()
+        self.model = Inspection(unwrapped(napari_viewer))
+        self.bar = TaskBar()
+        self.counts, self.dendrogram = CountBar(), Dendrogram()
+        self.tree, self.plot = TreeView(), Plot()
+        self.edits = EditBar(self.model, self.bar)
+        self.exports = ExportMenu(self.model, self.bar, self)
+        self.undo, self.redo = QPushButton("Undo"), QPushButton("Redo")
+        self._title, self._empty = as_text(QLabel()), as_text(QLabel(_EMPTY))
+        self._body = QWidget()
+        self._measured: Measured | None = None
+        self._measuring: object = None
+        self._background = TaskBar(self)
+        self._background.hide()
+        # The layer comes first: the dock redraws once the pending events are done.
+        self._redraw = QTimer(self)
+        self._redraw.setSingleShot(True)
+        self._lay_out()
+        self._connect()
+        self.model.open()
+        self._on_change()
+
+    def sizeHint(self) -> QSize:
+        return QSize(400, 680)
+
+    def event(self, event: Any) -> bool:
+        # napari closes a dock by taking its widget out, and need not delete that.
+        if event.type() == QEvent.Type.ParentChange:
+            self.model.close() if self.parent() is None else self.model.open()
+        elif event.type() == QEvent.Type.Show:
+            self.model.takes_clicks = True
+        elif event.type() == QEvent.Type.Hide and not event.spontaneous():
+            self.model.takes_clicks = False
+            self.model.select(())
+        return super().event(event)
+
+    def keyPressEvent(self, event: Any) -> None:
+        keys = QKeySequence.StandardKey
+        if event.matches(keys.Undo):
+            self.undo.click()
+        elif event.matches(keys.Redo):
+            self.redo.click()
+        elif event.key() == Qt.Key.Key_F2:
+            self.edits.rename.click()
+        elif event.key() == Qt.Key.Key_Escape:
+            self.model.select(())
+        elif event.key() not in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace):
+            # napari would take those two as an order to delete the layer.
+            super().keyPressEvent(event)
+
+    def _lay_out(self) -> None:
+        export = QPushButton("Export")
+        export.setMenu(self.exports)
+        self.undo.setToolTip("Take back the last edit. Paint stays.")
+        self._title.setWordWrap(False)
+        self._title.setStyleSheet("font-weight: bold")
+        header = QHBoxLayout()
+        header.setSpacing(3)
+        header.addWidget(self._title, 1)
+        for button in (self.undo, self.redo, export):
+            header.addWidget(button)
+        classes = QWidget()
+        _column(classes, self.tree, self.edits).setStretch(0, 1)
+        splitter = QSplitter(Qt.Orientation.Vertical)
+        for index, part in enumerate((self.dendrogram, classes, self.plot)):
+            splitter.addWidget(part)
+            splitter.setStretchFactor(index, 3 if part is classes else 1)
+        body = _column(self._body, self.counts, splitter)
+        body.insertLayout(0, header)
+        body.setStretchFactor(splitter, 1)
+        self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        whole = _column(self, self._empty, self._body, self.bar)
+        whole.setContentsMargins(6, 4, 6, 4)
+        whole.setStretchFactor(self._body, 1)
+        # napari pads a dock below, unless its widget asks for the height.
+        policy = self.sizePolicy()
+        policy.setVerticalPolicy(policy.Policy.Expanding)
+        self.setSizePolicy(policy)
+
+    def _connect(self) -> None:
+        model = self.model
+        model.changed.connect(self._on_change)
+        model.selected.connect(self._on_change)
+        self.destroyed.connect(model.abandon)
+        self._redraw.timeout.connect(self._show_result)
+        self._background.busy_changed.connect(self._on_change)
+        self.undo.clicked.connect(model.undo)
+        self.redo.clicked.connect(model.redo)
+        self.counts.moved.connect(model.set_count)
+        self.dendrogram.cut_moved.connect(model.set_count)
+        self.dendrogram.clicked.connect(model.toggle)
+        self.dendrogram.double_clicked.connect(model.reveal)
+        self.tree.chosen.connect(model.select)
+        self.tree.renamed.connect(model.rename)
+        self.tree.opened.connect(model.set_expanded)
+        self.tree.shown.connect(model.set_visible)
+        self.tree.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.tree.customContextMenuRequested.connect(self._open_menu)
+        self.edits.rename_wanted.connect(self.tree.start_renaming)
+
+    def _open_menu(self, position: QPoint) -> None:
+        viewport: Any = self.tree.viewport()
+        self.edits.open_menu(viewport.mapToGlobal(position))
+
+    def _on_change(self) -> None:
+        """What takes input is brought up to date at once, and the rest soon."""
+        result = self.model.result
+        self._empty.setVisible(result is None)
+        self._body.setVisible(result is not None)
+        self.edits.refresh()
+        self.exports.refresh()
+        if result is None:
+            self._forget_result()
+            return
+        self._title.setText(result.layer.name)
+        self.undo.setEnabled(result.history.can_undo)
+        self.redo.setEnabled(result.history.can_redo)
+        self.counts.show_result(result.history.present)
+        self._redraw.start()
+
+    def _forget_result(self) -> None:
+        self._measured = self._measuring = None
+        self._background.cancel()
+        self.tree.show_rows([], [])
+        self.dendrogram.show_result(None, ())
+        self.plot.say("")
+
+    def _show_result(self) -> None:
+        if (result := self.model.result) is None:
+            return
+        present = result.history.present
+        measured = self._measurements(present)
+        selected = [node.id for node in self.model.selection]
+        self._show_tree(result, has_sizes=bool(measured) or not is_lazy(present))
+        self.tree.show_selection(selected)
+        self.dendrogram.show_result(present, selected)
+        if measured:
+            nodes = self.model.selected_classes or present.tree.classes
+            self.plot.show_chart(measured.chart(present, nodes))
+        elif not self._background.busy:
+            self.plot.say(self._background.message)
+        elif self.plot.chart is None:
+            self.plot.say("Measuring…")
+
+    def _show_tree(self, result: Result, has_sizes: bool) -> None:
+        present, ruler = result.history.present, Ruler.of(result)
+        titles = ["Class", "Share", ruler.title, gain_title(present)]
+        self.tree.show_rows(outline(present.tree, ruler if has_sizes else None), titles)
+
+    def _measurements(self, present: Segmentation) -> Measured | None:
+        """Those of the present leaf map; if there are none yet, they are ordered."""
+        leaf_map = present.leaf_map
+        if self._measuring is not leaf_map:
+            self._measured, self._measuring = None, leaf_map
+            self._background.start(lambda _: Measured.of(leaf_map), self._on_measured)
+        return self._measured
+
+    def _on_measured(self, measured: Measured) -> None:
+        self._measured = measured
+
+
+def _column(parent: QWidget, *widgets: QWidget) -> QVBoxLayout:
+    layout = QVBoxLayout(parent)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout

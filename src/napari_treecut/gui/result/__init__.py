@@ -1,0 +1,1 @@
+"""A Segmentation bound to the Labels layer that shows it."""

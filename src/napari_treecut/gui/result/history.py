@@ -1,0 +1,123 @@
+"""Undo and redo, for edits and for paint, each without the other."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+from numpy.typing import ArrayLike
+
+from napari_treecut.api.painting import Stroke, fresh_leaves, stroke_of, with_ids
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.image import Array
+
+_STEPS = 100
+
+
+@dataclass(frozen=True)
+class _State:
+    segmentation: Segmentation
+    strokes: int
+    """How many strokes of the log it holds."""
+
+
+@dataclass(frozen=True)
+class _PaintStep:
+    stroke: Stroke
+    before: Array
+    """The leaves that it covered."""
+
+
+class History:
+    """A result's edits and paint.
+
+    Paint is a log that only grows. A state that undo or redo brings back first
+    catches up with the log, so no edit loses a stroke. No node id is ever used twice,
+    so a stroke means the same in every state.
+    """
+
+    def __init__(self, segmentation: Segmentation) -> None:
+        self.present = segmentation
+        self.is_edited = False
+        """Whether the user has done more than move the cut."""
+        self._past: deque[_State] = deque(maxlen=_STEPS)
+        self._future: deque[_State] = deque()
+        self._sliding = False
+        self._log: list[Stroke] = []
+        self._painted: deque[_PaintStep] = deque(maxlen=_STEPS)
+        self._unpainted: list[_PaintStep] = []
+        self._sources: dict[int, int] = {}
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._past)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._future)
+
+    def commit(self, edited: Segmentation) -> None:
+        """Take an edit of ``present`` as a step."""
+        self._sliding, self.is_edited = False, True
+        self._push(edited)
+        for stage in edited.leaf_map.labeller.stages[1:]:
+            self._sources |= dict.fromkeys(stage.ids[1:].tolist(), stage.within)
+
+    def move_cut(self, count: int) -> None:
+        """Moves in a row are one step."""
+        if count != self.present.n_classes:
+            self._push(self.present.cut(count, keep_numbers=True))
+            self._sliding = True
+
+    def undo(self) -> None:
+        self._travel(self._past, self._future)
+
+    def redo(self) -> None:
+        self._travel(self._future, self._past)
+
+    def paint(self, points: Array, numbers: ArrayLike) -> None:
+        self._paint(stroke_of(self.present, points, numbers))
+        self._unpainted.clear()
+
+    def undo_paint(self) -> None:
+        if self._painted:
+            self._unpainted.append(step := self._painted.pop())
+            dropped = tuple(step.stroke.added)
+            self._draw(Stroke(step.stroke.points, step.before, dropped=dropped))
+
+    def redo_paint(self) -> None:
+        if self._unpainted:
+            stroke = self._unpainted.pop().stroke
+            fresh = fresh_leaves(self.present, len(stroke.added))
+            self._sources |= zip(stroke.added, fresh, strict=True)
+            added = dict(zip(fresh, stroke.added.values(), strict=True))
+            self._paint(replace(stroke, added=added))
+
+    def _push(self, edited: Segmentation) -> None:
+        if not self._sliding:
+            self._past.append(self._state())
+        self._future.clear()
+        self.present = edited
+
+    def _travel(self, source: deque[_State], target: deque[_State]) -> None:
+        if not source:
+            return
+        target.append(self._state())
+        state = source.pop()
+        restored = state.segmentation
+        for stroke in self._log[state.strokes :]:
+            restored = stroke.on(restored, self._sources)
+        self.present = with_ids(restored, len(self.present.hierarchy.children))
+        self._sliding = False
+
+    def _state(self) -> _State:
+        # A copy, because the original may have cached a whole label image.
+        return _State(replace(self.present), len(self._log))
+
+    def _paint(self, stroke: Stroke) -> None:
+        before = self.present.leaf_map.data[*stroke.points]
+        self._draw(stroke)
+        self._painted.append(_PaintStep(stroke, before))
+
+    def _draw(self, stroke: Stroke) -> None:
+        self.present = stroke.on(self.present, self._sources)
+        self._log.append(stroke)
+        self.is_edited = True

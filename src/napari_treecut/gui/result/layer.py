@@ -1,0 +1,269 @@
+"""A Labels layer that shows a Segmentation, and takes the user's paint into it."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from napari.layers import Labels
+from psygnal import Signal
+
+from napari_treecut.api.painting import stroke_of
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.gui.result import looks, pixels
+from napari_treecut.gui.result.history import History
+from napari_treecut.gui.viewers import unwrapped
+
+METADATA_KEY = "segmentation"
+
+# The layer owns its Result, so that the two are freed together.
+_ATTRIBUTE = "_treecut_result"
+
+
+def layer_data(
+    segmentation: Segmentation, *, new_axes: Sequence[int] = (), **keywords: Any
+) -> tuple[Any, dict[str, Any], str]:
+    """A result as napari's LayerData. ``new_axes`` are axes of length 1 to insert."""
+    data = pixels.looked_up(segmentation, pixels.layer_table(segmentation), new_axes)
+    own = {
+        "colormap": looks.colormap(segmentation),
+        "features": looks.features(segmentation),
+        "metadata": {**keywords.get("metadata", {}), METADATA_KEY: segmentation},
+        "multiscale": isinstance(data, list),
+    }
+    return data, {**keywords, **own}, "labels"
+
+
+def add_result(viewer: Any, segmentation: Segmentation, **keywords: Any) -> "Result":
+    """Add a result to a viewer. The keywords are those of ``layer_data``."""
+    data, settings, _ = layer_data(segmentation, **keywords)
+    result = result_of(Labels(data, **settings))
+    assert result is not None
+    viewer.add_layer(result.layer)
+    return result
+
+
+def result_of(layer: Any) -> "Result | None":
+    """The result that a layer shows, if it shows one."""
+    layer = unwrapped(layer)
+    if not isinstance(layer, Labels):
+        return None
+    if _ATTRIBUTE not in vars(layer):
+        if (segmentation := _stored(layer.data, layer.metadata)) is None:
+            return None
+        Result(layer, segmentation)
+    result: Result | None = vars(layer).get(_ATTRIBUTE)
+    return result
+
+
+def segmentation_in(data: Any, meta: Mapping[str, Any]) -> Segmentation | None:
+    """The result, with its paint, in what napari hands to a writer."""
+    segmentation = _stored(data, meta.get("metadata", {}))
+    if segmentation is None or pixels.is_lazy(segmentation):
+        return segmentation
+    try:
+        stroke = stroke_of(segmentation, *pixels.repainted(segmentation, data))
+    except ValueError:
+        return None
+    return stroke.on(segmentation) if len(stroke.leaves) else segmentation
+
+
+def _stored(data: Any, metadata: Mapping[str, Any]) -> Segmentation | None:
+    found = metadata.get(METADATA_KEY)
+    if not isinstance(found, Segmentation):
+        return None
+    shape = (data[0] if isinstance(data, list) else data).shape
+    return None if pixels.new_axes_of(found, shape) is None else found
+
+
+class Result:
+    """Keeps a layer and a history in step. Use it on the main thread.
+
+    Paint is found by comparing the layer's data with the result, so it does not
+    matter what wrote it. Data that cannot be paint, such as an array of another
+    shape, ends the bond: the layer is then a plain Labels layer.
+    """
+
+    changed = Signal()
+
+    def __init__(self, layer: Labels, segmentation: Segmentation) -> None:
+        self.layer = layer
+        self.history = History(segmentation)
+        self.new_axes = pixels.new_axes_of(segmentation, layer.data.shape) or ()
+        self._highlighted: frozenset[int] = frozenset()
+        self._showing = self._expects_paint = False
+        # napari's own history holds class numbers, which another cut makes wrong.
+        self._attributes = {
+            _ATTRIBUTE: self,
+            "undo": self.undo_paint,
+            "redo": self.redo_paint,
+        }
+        vars(layer).update(self._attributes)
+        self._lock_if_lazy()
+        for emitter, callback in self._connections():
+            emitter.connect(callback)
+        self.take_paint()
+
+    @property
+    def segmentation(self) -> Segmentation:
+        """The present cut, with all that is painted on the layer."""
+        self.take_paint()
+        return self.history.present
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether it holds paint, or edits beyond a move of the cut."""
+        self.take_paint()
+        return self.history.is_edited or not self.is_bound
+
+    @property
+    def is_bound(self) -> bool:
+        return vars(self.layer).get(_ATTRIBUTE) is self
+
+    def set_count(self, count: int) -> None:
+        """Move the cut. Classes keep their numbers."""
+        with self._changing():
+            self.history.move_cut(count)
+
+    def edit(self, change: Callable[[Segmentation], Segmentation]) -> None:
+        """Make one step that can be undone."""
+        with self._changing():
+            self.history.commit(change(self.history.present))
+
+    def undo(self) -> None:
+        """Take back the last edit. Paint stays."""
+        with self._changing():
+            self.history.undo()
+
+    def redo(self) -> None:
+        with self._changing():
+            self.history.redo()
+
+    def undo_paint(self) -> None:
+        """Take back the last stroke. Edits stay."""
+        with self._changing():
+            self.history.undo_paint()
+
+    def redo_paint(self) -> None:
+        with self._changing():
+            self.history.redo_paint()
+
+    def can_show(self, segmentation: Segmentation) -> bool:
+        """Whether ``replace`` takes it: napari cannot make a layer multiscale."""
+        present = self.history.present
+        return (
+            self.is_bound
+            and segmentation.geometry.shape == present.geometry.shape
+            and pixels.is_lazy(segmentation) == pixels.is_lazy(present)
+        )
+
+    def replace(self, segmentation: Segmentation) -> None:
+        """Show another run's result, and forget the edits and the paint."""
+        if not self.can_show(segmentation):
+            raise ValueError(
+                f"The layer {self.layer.name!r} cannot show this result: "
+                "add it as a new layer."
+            )
+        self.history, self._highlighted = History(segmentation), frozenset()
+        self._show(with_data=True)
+
+    def highlight(self, nodes: Collection[int]) -> None:
+        """Make these classes, by node id, stand out; none restores all."""
+        if (wanted := frozenset(nodes)) != self._highlighted and self.is_bound:
+            self._highlighted = wanted
+            self._show_colours()
+
+    def take_paint(self) -> None:
+        """Take into the result whatever differs on the layer."""
+        present = self.history.present
+        if self._showing or not self.is_bound or pixels.is_lazy(present):
+            return
+        try:
+            points, numbers = pixels.repainted(present, self.layer.data)
+            if not len(numbers):
+                return
+            self.history.paint(points, numbers)
+        except ValueError:
+            self._unbind()
+        else:
+            self._expects_paint = False
+            self._show(with_data=False)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        before = self.segmentation
+        if not self.is_bound:
+            raise ValueError(f"The layer {self.layer.name!r} holds other data now.")
+        yield
+        if (after := self.history.present) is not before:
+            same_tree = after.hierarchy is before.hierarchy
+            same = same_tree and after.leaf_map is before.leaf_map
+            self._show(not (same and (after.class_table == before.class_table).all()))
+
+    def _show(self, with_data: bool) -> None:
+        present, layer = self.history.present, self.layer
+        layer.metadata[METADATA_KEY] = present
+        self._showing = True
+        try:
+            if with_data:
+                table = pixels.layer_table(present)
+                data = pixels.looked_up(present, table, self.new_axes)
+                # The new colours refresh the layer; once is enough.
+                with layer.events.set_data.blocker():
+                    layer.data = data
+                self._lock_if_lazy()
+            layer.features = looks.features(present)
+            self._show_colours()
+        finally:
+            self._showing = False
+        self.changed.emit()
+
+    def _show_colours(self) -> None:
+        present, layer = self.history.present, self.layer
+        colormap = looks.colormap(present, self._highlighted & present.tree.shown)
+        colormap.use_selection = layer.show_selected_label
+        colormap.selection = layer.selected_label
+        layer.colormap = colormap
+
+    def _lock_if_lazy(self) -> None:
+        if pixels.is_lazy(self.history.present):
+            self.layer.editable = False
+
+    def _connections(self) -> list[tuple[Any, Callable[[], None]]]:
+        events = self.layer.events
+        return [
+            (events.data, self._on_data),
+            (events.paint, self._on_paint),
+            (events.labels_update, self._on_update),
+        ]
+
+    def _on_data(self) -> None:
+        if self._showing:
+            return
+        present = self.history.present
+        new_axes = pixels.new_axes_of(present, self.layer.data.shape)
+        if new_axes is None or pixels.is_lazy(present):
+            self._unbind()
+        else:
+            self.new_axes = new_axes
+            self.take_paint()
+
+    def _on_paint(self) -> None:
+        # napari reports a stroke of the mouse after it, but paint() before it writes.
+        self._expects_paint = True
+        self.take_paint()
+
+    def _on_update(self) -> None:
+        if self._expects_paint:
+            self._expects_paint = False
+            self.take_paint()
+
+    def _unbind(self) -> None:
+        self.highlight(())
+        for emitter, callback in self._connections():
+            emitter.disconnect(callback)
+        for name in self._attributes:
+            del vars(self.layer)[name]
+        self.layer.metadata.pop(METADATA_KEY, None)
+        self.layer.features = {}
+        self.layer.new_colormap()
+        self.changed.emit()

@@ -1,0 +1,73 @@
+"""From a result to a layer's array, and back from the array to the user's paint."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from napari_treecut.api.lazy_leaf_map import LazyLeafMap
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.image import Array
+from napari_treecut.core.threads import kernel, thread_map
+
+_SPAN = 2**19
+
+
+def is_lazy(segmentation: Segmentation) -> bool:
+    return isinstance(segmentation.leaf_map, LazyLeafMap)
+
+
+def layer_table(segmentation: Segmentation) -> Array:
+    """The class table, wide enough to paint new numbers with."""
+    table = segmentation.class_table
+    return table.astype(np.promote_types(table.dtype, np.uint16))
+
+
+def looked_up(segmentation: Segmentation, table: Array, new_axes: Sequence[int]) -> Any:
+    """``table[leaves]`` as a layer's data; a list if that is multiscale."""
+    if isinstance(leaf_map := segmentation.leaf_map, LazyLeafMap):
+        return layer_levels(leaf_map.pyramid.levels(table, tuple(new_axes)))
+    return np.expand_dims(segmentation.look_up(table), tuple(new_axes))
+
+
+def layer_levels(levels: Sequence[Any]) -> Any:
+    return list(levels) if len(levels) > 1 else levels[0]
+
+
+def new_axes_of(
+    segmentation: Segmentation, shape: Sequence[int]
+) -> tuple[int, ...] | None:
+    """The axes of length 1 that a shape has beyond the labels'; None if it differs."""
+    remaining, new = list(segmentation.geometry.shape), []
+    for axis, length in enumerate(shape):
+        if remaining[:1] == [length]:
+            del remaining[0]
+        elif length == 1:
+            new.append(axis)
+        else:
+            return None
+    return None if remaining else tuple(new)
+
+
+def repainted(segmentation: Segmentation, data: Any) -> tuple[Array, Array]:
+    """The pixels (T, Z, Y and X) at which a layer's data differs, and their values."""
+    grid, table = segmentation.leaf_map.grid, layer_table(segmentation)
+    leaves = segmentation.leaf_map.data.reshape(-1)
+    values = grid.to_tzyx(np.asarray(data).reshape(grid.geometry.shape)).reshape(-1)
+
+    def differing(start: int) -> Array:
+        span = slice(start, start + _SPAN)
+        if not _differs(table, leaves[span], values[span]):
+            return np.zeros(0, np.intp)
+        return start + np.flatnonzero(table[leaves[span]] != values[span])
+
+    found = np.concatenate([*thread_map(differing, range(0, len(leaves), _SPAN))])
+    return np.array(np.unravel_index(found, grid.shape)), values[found]
+
+
+@kernel
+def _differs(table: Array, leaves: Array, values: Array) -> bool:
+    differs = False
+    for i in range(len(leaves)):
+        differs |= table[leaves[i]] != values[i]
+    return differs
