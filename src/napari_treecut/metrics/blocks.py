@@ -48,15 +48,17 @@ def read(image: Sliceable, box: Box) -> Array:
     return np.asanyarray(image[box])
 
 
-def integers(block: Array) -> tuple[Array, Array | None]:
+def integers(block: Array, ignored: int | None = None) -> tuple[Array, Array | None]:
     """A block's labels, with 0 where one is missing; and where, if any is.
 
-    NaN, infinity and masked entries are missing.
+    NaN, infinity, masked entries and the ``ignored`` value are missing.
     """
     values, missing = np.asarray(block), np.ma.getmask(block)
     if values.dtype.kind == "f":
         # Floats too large for any integer are no-data values too.
         missing = missing | ~(np.abs(values) < np.float64(2**63))
+    if ignored is not None:
+        missing = missing | (values == ignored)
     gaps = np.asarray(missing) if missing.any() else None
     if gaps is not None:
         values = np.where(gaps, values.dtype.type(0), values)

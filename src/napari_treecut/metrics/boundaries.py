@@ -66,11 +66,9 @@ class Borders:
             for side, outer in zip(box, wider, strict=True)
         )
         result, _ = integers(read(self.result, wider))
-        truth, unscored = integers(read(self.truth, wider))
+        truth, unscored = integers(read(self.truth, wider), self.ignored)
         if self.lookup is not None:
             result = self.lookup[result]
-        if self.ignored is not None and (ignored := truth == self.ignored).any():
-            unscored = ignored if unscored is None else unscored | ignored
         find = partial(border_pixels, unscored=unscored, time_axis=self.time_axis)
         return [find(labels)[inside] for labels in (result, truth)]
 

@@ -1,0 +1,1 @@
+"""The Metrics dock. Only ``widget`` and ``views`` know Qt."""

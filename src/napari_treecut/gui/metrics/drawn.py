@@ -1,0 +1,172 @@
+"""Shapes and Points as ground truth: their classes, and the pixels that they mark."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from napari.layers import Points, Shapes
+
+from napari_treecut.core.image import Array, Sliceable
+from napari_treecut.gui.placement import Placement, world_matrix
+from napari_treecut.gui.regrid import ellipse_outline, index_matrix
+from napari_treecut.io.lazy import LazyArray, Window, window_shape
+
+NAME_COLUMNS = ("class", "label", "name", "category", "class_name", "type")
+BY_COLOUR, BY_LAYER, BY_ITEM = "their colour", "their layer", "one each"
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """A copy of a Shapes or Points layer."""
+
+    name: str
+    items: list[Array]
+    """The corners of each shape, or a point as one corner."""
+    kinds: list[str]
+    classes: Mapping[str, list[Any]]
+    """By each rule that could give them, the class of each item; ``None`` for none."""
+    matrix: Array
+    units: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, layer: Shapes | Points) -> Self:
+        is_points = isinstance(layer, Points)
+        items = [np.array(item, float, ndmin=2) for item in layer.data]
+        kinds = ["point"] * len(items) if is_points else list(layer.shape_type)
+        features = layer.features.astype(object).where(layer.features.notna(), None)
+        classes = {_by_feature(name): features[name].tolist() for name in features}
+        faces = _hexadecimal(layer.face_color)
+        edges = _hexadecimal(layer.border_color if is_points else layer.edge_color)
+        classes[BY_COLOUR] = faces if len(set(faces)) > 1 else edges
+        classes[BY_LAYER] = [layer.name] * len(items)
+        classes[BY_ITEM] = [f"{layer.name} {n + 1}" for n in range(len(items))]
+        return cls(layer.name, items, kinds, classes, world_matrix(layer), layer.units)
+
+    @property
+    def has_areas(self) -> bool:
+        return not set(self.kinds) <= {"point", "line", "path"}
+
+
+def rules_for(drawings: Sequence[Drawing]) -> list[str]:
+    """The ways to tell the items' classes, the likeliest first."""
+    shared = [r for r in drawings[0].classes if all(r in d.classes for d in drawings)]
+    named = [_by_feature(name) for name in NAME_COLUMNS]
+    likely = [rule for rule in shared if rule.lower() in named]
+    if len(drawings) > 1:
+        likely.append(BY_LAYER)
+    elif len(set(drawings[0].classes[BY_COLOUR])) > 1:
+        likely.append(BY_COLOUR)
+    # Whatever a feature is called, values that repeat look like classes.
+    likely += [r for r in shared if _repeats(drawings[0].classes[r])]
+    # One class for each shape is what napari's own conversion to labels gives.
+    likely.append(BY_LAYER if "point" in drawings[0].kinds else BY_ITEM)
+    return list(dict.fromkeys(likely + shared))
+
+
+def rasterised(
+    drawings: Sequence[Drawing], rule: str, placement: Placement
+) -> tuple[Sliceable, dict[int, str]]:
+    """The drawings as one lazy label image on a layer's grid, and its classes' names.
+
+    An item lies in the slice that it was drawn in; one from a layer of fewer axes
+    shows in every slice, and so holds in all. Later items cover earlier ones.
+    """
+    numbers = _numbers([value for each in drawings for value in each.classes[rule]])
+    marks = []
+    for drawing in drawings:
+        to_layer = index_matrix(placement, drawing.matrix, drawing.units)
+        weights = to_layer[:, :-1] * np.not_equal(placement.shape, 1)
+        axes, to_pixels = np.flatnonzero(weights.any(axis=0)), np.linalg.pinv(weights)
+        for corners, kind, value in zip(
+            drawing.items, drawing.kinds, drawing.classes[rule], strict=True
+        ):
+            if str(value) in numbers:
+                outline = ellipse_outline(corners) if kind == "ellipse" else corners
+                pixels = ((outline - to_layer[:, -1]) @ to_pixels[axes].T).round(6)
+                marks.append(_Mark(axes.tolist(), pixels, kind, numbers[str(value)]))
+    if not marks:
+        raise ValueError(f"Nothing with a class is drawn in {drawings[0].name!r} yet.")
+    shape, dtype = placement.shape, np.min_scalar_type(max(numbers.values()))
+    image = LazyArray(shape, dtype, (1,) * len(shape), partial(_read, marks, dtype))
+    return image, {number: name for name, number in numbers.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class _Mark:
+    axes: list[int]
+    pixels: Array
+    """Its corners along those axes of the label image."""
+    kind: str
+    number: int
+
+    def draw(self, image: Array, window: Window) -> None:
+        corners = self.pixels - [window[axis].start for axis in self.axes]
+        nearest = np.floor(corners + 0.5).astype(np.intp)
+        low = np.maximum(nearest.min(axis=0), 0)
+        high = np.minimum(nearest.max(axis=0) + 1, np.take(image.shape, self.axes))
+        if (low >= high).any():
+            return
+        box = np.moveaxis(image, self.axes, range(len(low)))[*map(slice, low, high)]
+        if self.kind == "point":
+            box[...] = self.number
+        elif self.kind in ("line", "path"):
+            box[_stroke(nearest - low, high - low)] = self.number
+        else:
+            box[_area(corners - low, high - low)] = self.number
+
+
+def _read(marks: list[_Mark], dtype: np.dtype[Any], window: Window) -> Array:
+    image = np.zeros(window_shape(window), dtype)
+    for mark in marks:
+        mark.draw(image, window)
+    return image
+
+
+def _stroke(corners: Array, shape: Array) -> tuple[Array, ...]:
+    from skimage.draw import line_nd
+
+    ends = pairwise(corners)
+    steps = np.hstack([corners.T, *(line_nd(a, b) for a, b in ends)]).T
+    return tuple(steps[((steps >= 0) & (steps < shape)).all(axis=1)].T)
+
+
+def _area(corners: Array, shape: Array) -> Array:
+    """The pixels whose centres are inside a polygon, in a plane of the grid."""
+    from rasterio.features import rasterize
+
+    plane = np.sort(np.argsort(np.ptp(corners, axis=0))[-2:])
+    if len(plane) < 2 or len(corners) < 3:
+        return np.zeros(shape, bool)
+    # GDAL counts from a pixel's corner, with x first; napari from its centre.
+    ring = (np.vstack([corners, corners[0]])[:, plane[::-1]] + 0.5).tolist()
+    polygon = {"type": "Polygon", "coordinates": [ring]}
+    inside = rasterize([polygon], shape[plane].tolist(), dtype=np.uint8).view(bool)
+    others = [axis for axis in range(len(shape)) if axis not in plane]
+    return np.broadcast_to(np.expand_dims(inside, others), shape.tolist())
+
+
+def _numbers(values: list[Any]) -> dict[str, int]:
+    """A label for each class's name. Whole numbers from 1 are their own labels."""
+    known = {str(value): value for value in values if value not in (None, "")}
+    if all(
+        isinstance(v, int | float) and 0 < v < 2**63 and v % 1 == 0
+        for v in known.values()
+    ):
+        return {name: int(value) for name, value in known.items()}
+    return {name: number for number, name in enumerate(known, 1)}
+
+
+def _repeats(values: list[Any]) -> bool:
+    return 1 < len(set(map(str, values))) < len(values)
+
+
+def _by_feature(name: object) -> str:
+    return f"the feature “{name}”"
+
+
+def _hexadecimal(colours: Array) -> list[str]:
+    rows = np.rint(np.reshape(colours, (-1, 4))[:, :3] * 255).astype(np.uint8)
+    return [f"#{row.tobytes().hex()}" for row in rows]

@@ -1,0 +1,25 @@
+"""What is copied or saved from each page of the dock."""
+
+from napari_treecut.gui.metrics import tables
+from napari_treecut.gui.metrics.model import MetricsModel, Page
+from napari_treecut.metrics import report
+
+# A spreadsheet holds more, but a matrix of more is of no use in one.
+_MOST_CLASSES = 500
+
+
+def exported_rows(model: MetricsModel) -> report.Rows:
+    """The open page's table, with every digit; for one layer, below its scores."""
+    entry, page = model.entry, model.settings.page
+    if page is Page.COMPARE:
+        scored = (each for each in model.entries.values() if each.sheet is not None)
+        return report.summary_rows((each.name, each.summary) for each in scored)
+    if entry is None or entry.sheet is None:
+        return []
+    if page is Page.CURVE and entry.curve:
+        return [["n_classes", model.settings.curve], *map(list, entry.curve.items())]
+    rows = report.summary_rows([(entry.name, entry.summary)])
+    if page is Page.CONFUSION:
+        matrix = tables.Confusion(entry.sheet, model.shown_truth, _MOST_CLASSES)
+        return [*rows, [], *matrix.table().values("truth \\ result")]
+    return [*rows, [], *tables.class_rows(entry.sheet, model.shown_truth)]

@@ -1,0 +1,59 @@
+"""Remembers slow results, and lists those that are still to be worked out."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from napari_treecut.core.progress import ProgressCallback
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Task:
+    key: Hashable
+    work: Callable[[ProgressCallback], Any]
+
+    def run(self, progress: ProgressCallback) -> Any:
+        """On any thread. A refusal is an outcome too, so that it is not tried again."""
+        try:
+            return self.work(progress)
+        except (ValueError, OSError) as error:
+            return _Refusal(str(error))
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    message: str
+
+
+class Memo:
+    """A key names all that its result depends on, so no result is ever out of date."""
+
+    def __init__(self) -> None:
+        self.tasks: list[Task] = []
+        """What was asked for in this round and is missing, the most urgent first."""
+        self._known: dict[Hashable, Any] = {}
+        self._asked: set[Hashable] = set()
+
+    def get(
+        self, key: Hashable, work: Callable[[ProgressCallback], T] | None
+    ) -> T | None:
+        """The result, or ``None`` while it is missing. Without ``work`` it stays so."""
+        self._asked.add(key)
+        if key not in self._known and work is not None:
+            self.tasks.append(Task(key, work))
+        outcome: T | None = self._known.get(key)
+        if isinstance(outcome, _Refusal):
+            raise ValueError(outcome.message)
+        return outcome
+
+    def put(self, key: Hashable, outcome: object) -> None:
+        self._known[key] = outcome
+
+    def begin_round(self) -> None:
+        self.tasks, self._asked = [], set()
+
+    def end_round(self) -> None:
+        """Free whatever the round did not ask for."""
+        self._known = {k: v for k, v in self._known.items() if k in self._asked}

@@ -1,0 +1,75 @@
+"""Runs all the methods on one image, to compare them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from napari.layers import Image, Labels
+
+from napari_treecut.api.methods import segment
+from napari_treecut.core.options import METHODS
+from napari_treecut.core.progress import Progress, ProgressCallback
+from napari_treecut.gui.forms.outputs import Finished, Outputs
+from napari_treecut.gui.placement import Placement
+from napari_treecut.gui.result.layer import result_of
+from napari_treecut.gui.source import Source
+
+
+@dataclass(frozen=True)
+class Contest:
+    """An image to segment, and the place for its results. It holds no layer."""
+
+    name: str
+    load: Callable[[], Any]
+    placement: Placement
+
+    @classmethod
+    def on(cls, layer: Image | Labels) -> "Contest":
+        """On an Image layer, or on the very channels and mask that gave a result."""
+        if (result := result_of(layer)) is None:
+            source = Source.of([layer])
+            return cls(source.name, source.load, source.placement)
+        raster = result.segmentation.leaf_map.require_raster()
+        placement = Placement.of(layer, next(iter(result.new_axes), None))
+        return cls(raster.image.name or layer.name, lambda: raster, placement)
+
+    def run(self, progress: ProgressCallback) -> dict[str, Finished]:
+        """Each method's result with its default options, by its layer's name."""
+        image, share = self.load(), 1 / len(METHODS)
+        results = {}
+        for done, method in enumerate(METHODS.values()):
+            part = Progress(progress, done * share, (done + 1) * share)
+            result = segment(
+                method.name, image, method.options(progress=part.part(0, 0.9))
+            )
+            finished = Finished.of(result, self.placement, part.part(0.9, 1))
+            results[f"{self.name} {method.title}"] = finished
+        return results
+
+
+def has_input(layer: Labels | None) -> bool:
+    """Whether it is a result that still has the image that it was made from."""
+    result = result_of(layer)
+    return result is not None and result.history.present.leaf_map.raster is not None
+
+
+class Contestants:
+    """The layers of past contests. A new one replaces those that nobody has edited."""
+
+    def __init__(self, viewer: Any) -> None:
+        self._outputs: dict[str, Outputs] = defaultdict(partial(Outputs, viewer))
+
+    def show(self, results: dict[str, Finished], truths: list[Any]) -> list[Labels]:
+        return [
+            self._outputs[name].show(finished, self, name, inputs=truths)
+            for name, finished in results.items()
+        ]
+
+
+def show_alone(viewer: Any, layer: Labels, rivals: list[Labels]) -> None:
+    """Results lie on each other, so only one at a time can be seen."""
+    for each in rivals:
+        each.visible = each is layer
+    viewer.layers.selection.active = layer

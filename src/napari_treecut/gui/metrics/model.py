@@ -1,0 +1,241 @@
+"""All the state of the Metrics dock. It knows no toolkit, and starts no thread."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import partial
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels, Layer, Points, Shapes
+
+from napari_treecut.gui.metrics import scoring
+from napari_treecut.gui.metrics.choice import LayerChoice
+from napari_treecut.gui.metrics.drawn import Drawing, rules_for
+from napari_treecut.gui.metrics.memo import Memo, Task
+from napari_treecut.gui.metrics.scoring import Counted, Sheet
+from napari_treecut.gui.metrics.snapshots import Picture
+from napari_treecut.gui.placement import Placement, world_matrix
+from napari_treecut.metrics import report
+
+# BDE reads the pixels again after every edit. Above this size it waits to be asked.
+_MOST_LIVE_BDE_PIXELS = 2**26
+
+
+class Page(Enum):
+    CONFUSION = "Confusion"
+    CLASSES = "Classes"
+    COMPARE = "Compare"
+    CURVE = "Curve"
+
+
+@dataclass(frozen=True)
+class Settings:
+    zero_is_unlabelled: bool | None = None
+    """``None`` leaves it to each truth's values."""
+    match: bool = True
+    rule: str = ""
+    """What gives shapes and points their classes, if not the likeliest rule."""
+    truth: int = 0
+    """Of several, the one that the confusion matrix and the error map are of."""
+    page: Page = Page.CONFUSION
+    curve: str = "accuracy"
+    """The score to work out for every class count."""
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """What is known so far of one layer."""
+
+    name: str
+    sheet: Sheet | None = None
+    bde: float | None = None
+    curve: dict[int, float] | None = None
+    refusal: str = ""
+
+    def or_else(self, earlier: "Entry | None") -> "Entry":
+        """Until an edit is scored the last scores stand, so that nothing flickers."""
+        if earlier is None or self.refusal or self.sheet is not None:
+            return self
+        return replace(self, sheet=earlier.sheet, curve=self.curve or earlier.curve)
+
+    @property
+    def summary(self) -> dict[str, float | None]:
+        if self.sheet is None:
+            return {}
+        return report.summary(
+            self.sheet.scores, math.nan if self.bde is None else self.bde
+        )
+
+
+class MetricsModel:
+    """``update`` says what is known and what is to do; ``finish`` takes the work."""
+
+    def __init__(self, viewer: Any) -> None:
+        self.choice = LayerChoice(viewer)
+        self.settings = Settings()
+        self.entries: dict[Labels, Entry] = {}
+        """Those of ``layers``, as of the last update."""
+        self.rules: list[str] = []
+        self._memo = Memo()
+        self._question: list[object] = []
+        self._asked_for_bde = False
+
+    @property
+    def layers(self) -> list[Labels]:
+        """The result, and the other layers that can be compared with it."""
+        result, truths = self.choice.result, self.choice.truths
+        if result is None or not truths:
+            return []
+        upwards = reversed(self.choice.labels_layers)
+        return [layer for layer in upwards if layer is result or layer not in truths]
+
+    @property
+    def entry(self) -> Entry | None:
+        """That of the result."""
+        return self.entries.get(self.choice.result)
+
+    @property
+    def rule(self) -> str:
+        chosen = self.settings.rule
+        return chosen if chosen in self.rules else next(iter(self.rules), "")
+
+    @property
+    def shown_truth(self) -> int:
+        sheet = self.entry and self.entry.sheet
+        return min(self.settings.truth, len(sheet.truths) - 1) if sheet else 0
+
+    @property
+    def zero_is_unlabelled(self) -> bool:
+        if self.settings.zero_is_unlabelled is not None:
+            return self.settings.zero_is_unlabelled
+        sheet = self.entry and self.entry.sheet
+        return sheet is None or any(x.ignored == 0 for x in sheet.scores.comparisons)
+
+    @property
+    def status(self) -> str:
+        """How the truth was read, or what is missing for a score."""
+        result, truths, entry = self.choice.result, self.choice.truths, self.entry
+        if result is None:
+            return "There is no result to score: run a method, or add a Labels layer."
+        if not truths:
+            return "Tick a ground truth: a Labels, Shapes or Points layer."
+        if entry is None or entry.sheet is None:
+            return (entry and entry.refusal) or "Not scored yet."
+        notes = [report.reading_of_truth(entry.sheet.scores), entry.refusal]
+        if any(_lies_elsewhere(truth, result) for truth in truths):
+            notes.append("The layers lie apart, and were compared pixel by pixel.")
+        return " ".join(filter(None, notes))
+
+    def change(self, **settings: Any) -> None:
+        self.settings = replace(self.settings, **settings)
+        self.choice.changed.emit()
+
+    def choose_truths(self, layers: list[Layer]) -> None:
+        """How 0 is read is a fact about one truth, and does not outlast it."""
+        self.settings = replace(self.settings, zero_is_unlabelled=None, truth=0)
+        self.choice.truths = layers
+
+    def start_afresh(self) -> None:
+        """Read every layer again, and measure BDE whatever the size."""
+        self.choice.forget_pixels()
+        self._memo, self._asked_for_bde = Memo(), True
+        self.choice.changed.emit()
+
+    def update(self) -> Task | None:
+        """Bring ``entries`` up to date, and return the most urgent work, if any."""
+        drawn = [x for x in self.choice.truths if isinstance(x, Shapes | Points)]
+        drawings = [
+            s for s in map(self.choice.snapshot, drawn) if isinstance(s, Drawing)
+        ]
+        self.rules = rules_for(drawings) if drawings else []
+        result, layers = self.choice.result, self.layers
+        self._memo.begin_round()
+        by_urgency = sorted(layers, key=lambda layer: layer is not result)
+        entries = {layer: self._enter(layer, layer is result) for layer in by_urgency}
+        self._memo.end_round()
+        question = [*map(id, self.choice.truths), self._reading, self.rule]
+        earlier = self.entries if question == self._question else {}
+        self._question = question
+        self.entries = {x: entries[x].or_else(earlier.get(x)) for x in layers}
+        # Every layer's quick scores come before any layer's BDE.
+        tasks = sorted(self._memo.tasks, key=lambda task: isinstance(task.key, Sheet))
+        if not tasks:
+            self._asked_for_bde = False
+        return next(iter(tasks), None)
+
+    def finish(self, task: Task, outcome: object) -> None:
+        self._memo.put(task.key, outcome)
+
+    def give_up(self) -> None:
+        """The work was cancelled, so scores from before an edit must not stand."""
+        self.entries = {}
+        self.update()
+
+    def close(self) -> None:
+        self.choice.disconnect()
+        self._memo, self.entries = Memo(), {}
+
+    @property
+    def _reading(self) -> tuple[bool | None, bool]:
+        return self.settings.zero_is_unlabelled, self.settings.match
+
+    def _enter(self, layer: Labels, is_result: bool) -> Entry:
+        """A layer that is not on show keeps what is known of it, but asks no more."""
+        entry, wanted = (
+            Entry(layer.name),
+            is_result or self.settings.page is Page.COMPARE,
+        )
+        if not wanted and not self.choice.has_snapshot(layer):
+            return entry
+        picture = self.choice.snapshot(layer)
+        assert isinstance(picture, Picture)
+        get = self._memo.get if wanted else lambda key, work: self._memo.get(key, None)
+        reading = self._reading
+        try:
+            counted: Counted | None = get(*self._counting(layer, picture))
+            if counted is None:
+                return entry
+            sheet: Sheet | None = get(
+                (counted, picture, reading),
+                lambda _: scoring.sheet(
+                    picture, counted.truths, counted.scores(*reading)
+                ),
+            )
+            entry = replace(entry, sheet=sheet)
+            tree, key = picture.segmentation, self.settings.curve
+            if is_result and tree is not None and self.settings.page is Page.CURVE:
+                curve = get(
+                    (counted, tree.hierarchy, reading, key),
+                    lambda p: scoring.curve(tree, counted.scores(*reading), key, p),
+                )
+                entry = replace(entry, curve=curve)
+            if sheet is not None:
+                live = math.prod(layer.data.shape) <= _MOST_LIVE_BDE_PIXELS
+                measure = partial(scoring.bde, sheet)
+                asked = live or self._asked_for_bde
+                entry = replace(entry, bde=get(sheet, measure if asked else None))
+        except ValueError as error:
+            return replace(entry, refusal=str(error))
+        return entry
+
+    def _counting(self, layer: Labels, picture: Picture) -> tuple[Hashable, Any]:
+        rule, placement = self.rule, Placement.of(layer)
+        truths = tuple((x.name, self.choice.snapshot(x)) for x in self.choice.truths)
+        pixels = picture.segmentation.leaf_map if picture.segmentation else picture
+        place = (
+            (rule, placement.matrix.tobytes(), placement.units) if self.rules else None
+        )
+        return (pixels, truths, place), lambda progress: scoring.count(
+            picture, scoring.read_truths(truths, rule, placement), progress
+        )
+
+
+def _lies_elsewhere(truth: Layer, result: Labels) -> bool:
+    """A truth with no scale or shift of its own is taken to lie on the result."""
+    if not isinstance(truth, Labels | Image) or truth.ndim != result.ndim:
+        return False
+    matrix = world_matrix(truth)
+    places = world_matrix(result), np.eye(len(matrix))
+    return not any(np.allclose(matrix, place, rtol=1e-9) for place in places)

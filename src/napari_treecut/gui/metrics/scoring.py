@@ -1,0 +1,128 @@
+"""The slow steps from snapshots to scores. They run off the main thread."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.image import Sliceable
+from napari_treecut.core.progress import Progress, ProgressCallback
+from napari_treecut.gui.metrics.drawn import Drawing, rasterised
+from napari_treecut.gui.metrics.snapshots import Picture, Snapshot, squeezed
+from napari_treecut.gui.placement import Placement
+from napari_treecut.metrics import Scores, evaluate
+from napari_treecut.metrics.catalogue import SCORES
+from napari_treecut.metrics.scores import Ignore
+
+_EVERY_COUNT_UP_TO = 32
+_FURTHER_COUNTS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    name: str
+    pixels: Sliceable
+    class_names: Mapping[int, str]
+    default_ignore: Ignore = "auto"
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """A layer's pixels, or a result's leaves, counted against the truths."""
+
+    truths: list[Truth]
+    tables: Scores
+
+    def scores(self, zero_is_unlabelled: bool | None, match: bool) -> Scores:
+        chosen: Ignore = 0 if zero_is_unlabelled else None
+        return Scores(
+            tuple(
+                replace(
+                    each,
+                    ignore=truth.default_ignore
+                    if zero_is_unlabelled is None
+                    else chosen,
+                    match=match,
+                )
+                for each, truth in zip(
+                    self.tables.comparisons, self.truths, strict=True
+                )
+            )
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One layer's scores, with all that is needed to show them."""
+
+    picture: Picture
+    truths: list[Truth]
+    scores: Scores
+
+
+def read_truths(
+    snapshots: Sequence[tuple[str, Snapshot]], rule: str, placement: Placement
+) -> list[Truth]:
+    """A truth for each label image, and one for all the drawings together."""
+    truths = [
+        Truth(name, each.pixels(), each.names)
+        for name, each in snapshots
+        if not isinstance(each, Drawing)
+    ]
+    if drawings := [each for _, each in snapshots if isinstance(each, Drawing)]:
+        name = " + ".join(each.name for each in drawings)
+        # Outlines of one class are a mask, but what points leave out is not background.
+        ignore: Ignore = "auto" if all(each.has_areas for each in drawings) else 0
+        truths.append(Truth(name, *rasterised(drawings, rule, placement), ignore))
+    return truths
+
+
+def count(picture: Picture, truths: list[Truth], progress: ProgressCallback) -> Counted:
+    """Of a result it counts the leaves, so that no cut or merge reads a pixel again."""
+    result, time_axis = picture.segmentation, None
+    pixels = squeezed(picture.pixels() if result is None else result.leaves)
+    if result is not None:
+        sides = zip(result.geometry.axes, result.geometry.shape, strict=True)
+        axes = [letter for letter, side in sides if side > 1]
+        time_axis = axes.index("T") if "T" in axes else None
+    arrays = [squeezed(truth.pixels) for truth in truths]
+    for truth, array in zip(truths, arrays, strict=True):
+        if array.shape != pixels.shape:
+            raise ValueError(
+                f"The result has the shape {tuple(picture.levels[0].shape)}, "
+                f"but the truth {truth.name!r} has {tuple(truth.pixels.shape)}. "
+                "Pick layers of the same image."
+            )
+    tables = evaluate(
+        pixels, arrays, ignore=None, time_axis=time_axis, progress=progress
+    )
+    return Counted(truths, tables)
+
+
+def sheet(picture: Picture, truths: list[Truth], scores: Scores) -> Sheet:
+    if picture.segmentation is not None:
+        scores = scores.relabelled(picture.segmentation.class_table)
+    # Work out here whatever the main thread will read.
+    for score in SCORES:
+        if score.key != "bde":
+            getattr(scores, score.key)
+    return Sheet(picture, truths, scores)
+
+
+def bde(sheet: Sheet, progress: ProgressCallback) -> float:
+    return sheet.scores.measure_bde(Progress(progress))
+
+
+def curve(
+    result: Segmentation, leaves: Scores, key: str, progress: ProgressCallback
+) -> dict[int, float]:
+    """One score by class count: at each low count, and at a spread of high ones."""
+    most = result.max_classes
+    low = min(most, _EVERY_COUNT_UP_TO)
+    high = np.geomspace(low, most, _FURTHER_COUNTS).round().astype(int).tolist()
+    counts = sorted({*range(1, low + 1), *high, min(result.automatic_count, most)})
+    return {
+        n: getattr(leaves.relabelled(result.hierarchy.owners(n)), key)
+        for n in Progress(progress).track(counts, len(counts))
+    }

@@ -1,0 +1,85 @@
+"""What a layer held at one moment, safe to read on another thread."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels
+
+from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.image import Sliceable
+from napari_treecut.gui.arrays import levels_of, plane_of
+from napari_treecut.gui.layer_image import source_paths
+from napari_treecut.gui.metrics.drawn import NAME_COLUMNS, Drawing
+from napari_treecut.gui.result.layer import result_of
+from napari_treecut.io.reading import read_labels
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """The pixels of a Labels layer."""
+
+    levels: list[Sliceable]
+    """The finest first."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    segmentation: Segmentation | None = None
+
+    def pixels(self) -> Sliceable:
+        known = self.segmentation
+        return self.levels[0] if known is None else known.labels
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """A truth that napari opened as an image, losing its palette and no-data."""
+
+    path: Path
+    names: Mapping[int, str] = field(default_factory=dict)
+
+    def pixels(self) -> Sliceable:
+        return read_labels(self.path)
+
+
+Snapshot = Picture | Saved | Drawing
+
+
+def snapshot_of(layer: Any) -> Snapshot:
+    if isinstance(layer, Image):
+        return Saved(source_paths(layer)[0])
+    if not isinstance(layer, Labels):
+        return Drawing.of(layer)
+    if (result := result_of(layer)) is None:
+        # The brush writes in place.
+        levels = [
+            x.copy() if isinstance(x, np.ndarray) else x for x in levels_of(layer)
+        ]
+        return Picture(levels, _names(layer.features))
+    segmentation = result.segmentation
+    names = {record.number: record.name for record in segmentation.classes}
+    return Picture(levels_of(layer), names, segmentation)
+
+
+def differs(picture: Picture, layer: Labels) -> bool:
+    """Whether a plain layer's array in memory is no longer the picture's."""
+    now, then = levels_of(layer)[0], picture.levels[0]
+    in_memory = isinstance(now, np.ndarray) and isinstance(then, np.ndarray)
+    return in_memory and not np.array_equal(now[...], then[...])
+
+
+def squeezed(array: Sliceable) -> Sliceable:
+    """Without axes of length 1, such as the one that lines labels up with channels."""
+    for axis in reversed(range(len(array.shape))):
+        if array.shape[axis] == 1 and len(array.shape) > 1:
+            array = plane_of(array, axis, 0)
+    return array
+
+
+def _names(features: Any) -> dict[int, str]:
+    """As in napari, a row is the label in its ``index`` column, or else its number."""
+    columns = [c for c in features.columns if str(c).lower() in NAME_COLUMNS]
+    if not columns:
+        return {}
+    labels = features["index"] if "index" in features else range(len(features))
+    return dict(zip(labels, map(str, features[columns[0]]), strict=True))

@@ -1,0 +1,189 @@
+"""The dock's tables as plain data: what each cell says, and how it is stressed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.gui.metrics.model import Entry
+from napari_treecut.gui.metrics.scoring import Sheet
+from napari_treecut.metrics import report
+from napari_treecut.metrics.catalogue import CLASS_SCORES, SCORES
+from napari_treecut.metrics.maps import Selection
+
+DECIMALS = 3
+PENDING = "…"
+
+_BEST = 0.1
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: object
+    tip: str = ""
+    bold: bool = False
+    heat: float = 0.0
+    """From -1 to 1: how much of its row it holds; negative for errors."""
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.value, int):
+            return f"{self.value:,}"
+        return report.cell_text(self.value, DECIMALS)
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Cell] = ()
+    rows: Sequence[Cell] = ()
+    cells: Sequence[Sequence[Cell]] = ()
+    note: str = ""
+
+    def values(self, corner: str) -> report.Rows:
+        body = zip(self.rows, self.cells, strict=True)
+        lines = [[Cell(corner), *self.columns], *([name, *row] for name, row in body)]
+        return [[cell.value for cell in line] for line in lines]
+
+
+@dataclass(frozen=True)
+class _Group:
+    """A row or column of the confusion matrix: one class, several, or all."""
+
+    name: str
+    labels: tuple[int, ...]
+
+
+class Confusion:
+    """The matched matrix with totals. Past a limit, small classes are pooled."""
+
+    def __init__(self, sheet: Sheet, truth: int, most: int) -> None:
+        agreement = sheet.scores.comparisons[truth].agreement
+        rows, columns, counts = agreement.cells
+        truths, results = agreement.truth_classes, agreement.result_classes
+        kept_rows = _largest(agreement.table.truth_sizes, most)
+        spare = np.bincount(columns, counts, len(results))[len(truths) :]
+        kept_columns = kept_rows + [len(truths) + i for i in _largest(spare, most)]
+        self._matched = len(kept_rows)
+        self._pooled = len(kept_columns) < len(results)
+        self._rows, row_of = _groups(truths, kept_rows, sheet.truths[truth].class_names)
+        self._columns, column_of = _groups(results, kept_columns, sheet.picture.names)
+        matrix = np.zeros((len(self._rows), len(self._columns)), np.int64)
+        np.add.at(matrix, (row_of[rows], column_of[columns]), counts)
+        matrix[-1] = matrix.sum(axis=0)
+        matrix[:, -1] = matrix.sum(axis=1)
+        self._matrix: list[list[int]] = matrix.tolist()
+
+    def table(self) -> Table:
+        note = "Rows are the truth, columns the result. Click a cell to see its pixels."
+        if self._pooled:
+            note += " The smallest classes are pooled as “others”."
+        return Table(
+            [Cell(each.name, f"Result: {each.name}") for each in self._columns],
+            [Cell(each.name, f"Truth: {each.name}") for each in self._rows],
+            [
+                [self._cell(row, column) for column in range(len(self._columns))]
+                for row in range(len(self._rows))
+            ],
+            note,
+        )
+
+    def selection(self, row: int, column: int) -> Selection:
+        return Selection(self._rows[row].labels, self._columns[column].labels)
+
+    def title(self, row: int, column: int) -> str:
+        return f"truth {self._rows[row].name}, result {self._columns[column].name}"
+
+    def _cell(self, row: int, column: int) -> Cell:
+        count = self._matrix[row][column]
+        share = count / self._matrix[row][-1]
+        tip = f"{count:,} pixels of {self.title(row, column)}: {share:.1%} of the row"
+        if row == len(self._rows) - 1 or column == len(self._columns) - 1:
+            return Cell(count, tip, bold=True)
+        if row < self._matched:
+            return Cell(count, tip, heat=share if row == column else -share)
+        # The pooled row holds right and wrong pixels alike.
+        return Cell(count, tip)
+
+
+def class_table(sheet: Sheet, truth: int, most: int) -> Table:
+    _, *rows = class_rows(sheet, truth)
+    sizes = sheet.scores.comparisons[truth].table.truth_sizes
+    shown = [rows[index] for index in _largest(sizes, most)]
+    return Table(
+        [
+            Cell("Paired with", "The class of the result that stands for it."),
+            *(Cell(score.title, score.help) for score in CLASS_SCORES),
+        ],
+        [
+            Cell(str(name), f"Truth: {name}, {size:,} pixels")
+            for name, _, size, *_ in shown
+        ],
+        [
+            [Cell(None if partner is None else str(partner)), *map(Cell, values)]
+            for _, partner, _, *values in shown
+        ],
+        "" if shown == rows else f"The {most} largest classes; an export has them all.",
+    )
+
+
+def class_rows(sheet: Sheet, truth: int) -> report.Rows:
+    names = sheet.truths[truth].class_names, sheet.picture.names
+    return report.class_rows(sheet.scores.per_truth[truth], *names)
+
+
+def comparison_table(entries: Collection[Entry], chosen: Entry | None) -> Table:
+    """A column for each layer, since a dock is higher than it is wide."""
+    scored = [entry for entry in entries if not entry.refusal]
+    cells = [[Cell(shown_value(entry, "n_classes")) for entry in scored]]
+    for score in SCORES:
+        values = [shown_value(entry, score.key) for entry in scored]
+        best = _best(values, score.higher_is_better)
+        cells.append(
+            [Cell(v, score.help, v in best, _BEST * (v in best)) for v in values]
+        )
+    left_out = [f"{each.name}: {each.refusal}" for each in entries if each.refusal]
+    return Table(
+        [Cell(x.name, f"{x.name}: click to show it", x is chosen) for x in scored],
+        [Cell("Classes"), *(Cell(score.title, score.help) for score in SCORES)],
+        cells,
+        "\n".join(left_out[:2])
+        + (f"\n{len(left_out) - 2} more." if left_out[2:] else ""),
+    )
+
+
+def shown_value(entry: Entry, key: str) -> object:
+    if entry.sheet is None or (key == "bde" and entry.bde is None):
+        return None if entry.refusal else PENDING
+    return entry.summary[key]
+
+
+def _best(values: list[object], highest: bool) -> list[float]:
+    """The best of several numbers, and any that read like it."""
+    shown = {v: round(v, DECIMALS) for v in values if isinstance(v, float)}
+    best = (max if highest else min)(shown.values(), default=None)
+    return [value for value in shown if shown[value] == best and len(values) > 1]
+
+
+def _largest(sizes: Array, most: int) -> list[int]:
+    return sorted(np.argsort(-sizes, kind="stable")[:most].tolist())
+
+
+def _groups(
+    labels: Sequence[int | None], kept: list[int], names: Mapping[int, str]
+) -> tuple[list[_Group], Array]:
+    """The kept classes, the others and the total; and the group of each class."""
+    groups = [
+        _Group("none", ())
+        if label is None
+        else _Group(names.get(label, str(label)), (label,))
+        for label in map(labels.__getitem__, kept)
+    ]
+    group_of = np.full(len(labels), len(kept))
+    group_of[kept] = range(len(kept))
+    present = [
+        (g, x) for g, x in zip(group_of.tolist(), labels, strict=True) if x is not None
+    ]
+    if len(kept) < len(labels):
+        groups.append(_Group("others", tuple(x for g, x in present if g == len(kept))))
+    return [*groups, _Group("Total", tuple(x for _, x in present))], group_of

@@ -1,0 +1,1 @@
+"""The parts of the dock. They draw what they are given, and signal clicks."""

@@ -1,0 +1,94 @@
+"""The tabs below the scores: confusion, classes, comparison and curve."""
+
+from qtpy.QtWidgets import QHBoxLayout, QPushButton, QTabWidget, QVBoxLayout, QWidget
+
+from napari_treecut.gui.metrics import tables
+from napari_treecut.gui.metrics.methods import has_input, show_alone
+from napari_treecut.gui.metrics.model import MetricsModel, Page
+from napari_treecut.gui.metrics.views.curve import CurveView
+from napari_treecut.gui.metrics.views.picker import Choices
+from napari_treecut.gui.metrics.views.table import TableView, wrapped_tip
+from napari_treecut.gui.result.layer import result_of
+
+RESULT_INPUT = "on the result's own input"
+
+_MOST_IN_MATRIX = 30
+_MOST_IN_LIST = 200
+
+
+class Pages(QTabWidget):
+    """Only the open page is drawn, and only what it shows is worked out."""
+
+    def __init__(self, model: MetricsModel) -> None:
+        super().__init__()
+        self._model = model
+        self.matrix: tables.Confusion | None = None
+        self.confusion, self.classes = TableView(), TableView()
+        self.comparison, self.curve = TableView(), CurveView()
+        self.compare_all = QPushButton("Compare all methods")
+        self.compare_all.setToolTip(
+            wrapped_tip("Run TS-MRF/K, TS-MRF/B and Tcut with their default options.")
+        )
+        self.image = Choices("The image to run the methods on.")
+        contest = QHBoxLayout()
+        contest.addWidget(self.compare_all)
+        contest.addWidget(self.image, 1)
+        views = self.confusion, self.classes, self.comparison, self.curve
+        for page, view in zip(Page, views, strict=True):
+            holder = QWidget()
+            column = QVBoxLayout(holder)
+            column.setContentsMargins(2, 4, 2, 2)
+            column.setSpacing(4)
+            if page is Page.COMPARE:
+                column.addLayout(contest)
+            column.addWidget(view, 1)
+            self.addTab(holder, page.value)
+        self.currentChanged.connect(self._on_page)
+        self.comparison.clicked.connect(self._on_layer)
+        self.curve.score.currentIndexChanged.connect(self._on_page)
+        self.curve.count_chosen.connect(self._on_count)
+
+    def show_layers(self) -> None:
+        choice = self._model.choice
+        own = [RESULT_INPUT] if has_input(choice.result) else []
+        names = [f"on {x.name}" for x in choice.image_layers if x not in choice.truths]
+        self.image.offer(own + names)
+        self.compare_all.setEnabled(bool(own + names))
+
+    def show_scores(self) -> None:
+        model = self._model
+        entry, page, truth = model.entry, model.settings.page, model.shown_truth
+        sheet, self.matrix = entry and entry.sheet, None
+        if page is Page.COMPARE:
+            self.comparison.show_table(
+                tables.comparison_table(model.entries.values(), entry)
+            )
+        elif page is Page.CURVE:
+            result = result_of(model.choice.result)
+            count = result and result.history.present.n_classes
+            self.curve.show_curve((entry and entry.curve) or {}, count)
+        elif sheet is None:
+            self.confusion.show_table(tables.Table())
+            self.classes.show_table(tables.Table())
+        elif page is Page.CLASSES:
+            self.classes.show_table(tables.class_table(sheet, truth, _MOST_IN_LIST))
+        else:
+            self.matrix = tables.Confusion(sheet, truth, _MOST_IN_MATRIX)
+            self.confusion.show_table(self.matrix.table())
+
+    def _on_page(self) -> None:
+        self._model.change(page=list(Page)[self.currentIndex()], curve=self.curve.key)
+
+    def _on_layer(self, row: int, column: int) -> None:
+        choice, name = self._model.choice, self.comparison.table.columns[column].value
+        rivals = [layer for layer, e in self._model.entries.items() if not e.refusal]
+        for layer in rivals:
+            if layer.name == name and layer in choice.viewer.layers:
+                show_alone(choice.viewer, layer, rivals)
+                choice.result = layer
+
+    def _on_count(self, count: int) -> None:
+        result = result_of(self._model.choice.result)
+        present = result and result.history.present
+        if result and present and present.n_classes != count <= present.max_classes:
+            result.set_count(count)
