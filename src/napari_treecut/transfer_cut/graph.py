@@ -1,0 +1,126 @@
+"""The graph of adjacent regions. All that it holds are sums, so merging is adding."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_treecut.core.threads import kernel, vector_kernel
+from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
+
+MAX_PLANES = 8
+
+# Columns of a region. MOMENTS are the products of the first three planes, as an
+# upper triangle, and then the sum of the other planes' squares.
+SIZE = 0
+COLOUR = 1
+MOMENTS = COLOUR + MAX_PLANES
+ON_FRAME = MOMENTS + 7
+INNER_LENGTH = ON_FRAME + 1
+INNER_STRENGTH = INNER_LENGTH + 1
+ENERGY = INNER_STRENGTH + 1
+REGION_COLUMNS = ENERGY + 1
+
+# Columns of a border. Those before LENGTH point from its first region to its
+# second. Those after it are weighted by it.
+NORMAL = 0
+SIGNED_STEPS = 3
+LENGTH = SIGNED_STEPS + 6
+STEPS = LENGTH + 1
+N_STEPS = 7
+VERDICTS = STEPS + N_STEPS
+N_VERDICTS = 7
+BORDER_COLUMNS = VERDICTS + N_VERDICTS
+
+
+class RegionGraph(NamedTuple):
+    """Regions with their histograms, and the borders between ``ends``."""
+
+    regions: Doubles
+    histograms: Floats
+    ends: Ints
+    borders: Floats
+
+    @property
+    def n_regions(self) -> int:
+        return len(self.regions)
+
+    def remember(self, verdict: int, values: Floats) -> None:
+        """Write a value on each border. A longer border made of it holds the mean."""
+        self.borders[:, VERDICTS + verdict] = values * self.borders[:, LENGTH]
+
+    def contract(self, groups: Ints, count: int) -> "RegionGraph":
+        """The graph in which each group of regions is one."""
+        regions = np.zeros((count, REGION_COLUMNS))
+        histograms = np.zeros((count, self.histograms.shape[1]), np.float32)
+        _add_regions(self.regions, self.histograms, groups, regions, histograms)
+        pairs = groups[self.ends]
+        numbers, ends = number_pairs(pairs, len(pairs))
+        borders = np.zeros((len(ends), BORDER_COLUMNS), np.float32)
+        _add_borders(self.borders, pairs, numbers, borders, regions)
+        return RegionGraph(regions, histograms, ends, borders)
+
+
+def number_pairs(pairs: Ints, most: int) -> tuple[Ints, Ints]:
+    """Number the distinct unordered pairs, of which there are at most ``most``.
+
+    Returns each pair's number, -1 for two of the same, and the distinct pairs
+    with the smaller member first.
+    """
+    table = np.full(2 << most.bit_length(), -1, np.int32)
+    numbers = np.empty(len(pairs), np.int32)
+    distinct = np.empty((most, 2), np.int32)
+    return numbers, distinct[: _hash_pairs(pairs, table, numbers, distinct)]
+
+
+@kernel
+def _hash_pairs(pairs: Ints, table: Ints, numbers: Ints, distinct: Ints) -> int:
+    count, mask = 0, len(table) - 1
+    for i in range(len(pairs)):
+        a, b = min(pairs[i, 0], pairs[i, 1]), max(pairs[i, 0], pairs[i, 1])
+        if a == b:
+            numbers[i] = -1
+            continue
+        slot = ((a * 2654435761 + b * 2246822519) >> 11) & mask
+        found = table[slot]
+        while found >= 0 and (distinct[found, 0] != a or distinct[found, 1] != b):
+            slot = (slot + 1) & mask
+            found = table[slot]
+        if found < 0:
+            table[slot] = found = count
+            distinct[count, 0], distinct[count, 1] = a, b
+            count += 1
+        numbers[i] = found
+    return count
+
+
+@vector_kernel
+def _add_regions(
+    regions: Doubles,
+    histograms: Floats,
+    groups: Ints,
+    region_sums: Doubles,
+    histogram_sums: Floats,
+) -> None:
+    for region in range(len(groups)):
+        group = groups[region]
+        for column in range(REGION_COLUMNS):
+            region_sums[group, column] += regions[region, column]
+        for column in range(histograms.shape[1]):
+            histogram_sums[group, column] += histograms[region, column]
+
+
+@vector_kernel
+def _add_borders(
+    borders: Floats, pairs: Ints, numbers: Ints, sums: Floats, regions: Doubles
+) -> None:
+    for border in range(len(borders)):
+        number = numbers[border]
+        if number < 0:
+            regions[pairs[border, 0], INNER_LENGTH] += borders[border, LENGTH]
+            regions[pairs[border, 0], INNER_STRENGTH] += borders[border, VERDICTS]
+            continue
+        sign = np.float32(1 if pairs[border, 0] < pairs[border, 1] else -1)
+        for column in range(LENGTH):
+            sums[number, column] += sign * borders[border, column]
+        for column in range(LENGTH, BORDER_COLUMNS):
+            sums[number, column] += borders[border, column]

@@ -1,0 +1,137 @@
+"""From regions to classes, by the fused similarity of colour and covariance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_treecut.transfer_cut import graph as g
+from napari_treecut.transfer_cut.arrays import Doubles, Ints
+from napari_treecut.transfer_cut.similarity import (
+    colour_features,
+    forstner_moonen_distances,
+)
+
+# Two halves of an even spread of colours are √12 deviations apart.
+ALIKE = 3.6
+_MAX_EXEMPLARS = 250
+# The share of the pixels' own variance by which the means of one class may differ.
+_SLACK = 0.25
+_RIDGE = 2.0
+_COVARIANCE_WEIGHT = 1.0
+
+
+class Looks(NamedTuple):
+    """What regions, or classes of them, look like."""
+
+    sizes: Doubles
+    means: Doubles
+    covariances: Doubles
+    """Within the regions, over the first three planes."""
+    scatters: Doubles
+    """How far the mean of a region of the same class may stray, over all planes."""
+
+    @classmethod
+    def of(cls, sums: Doubles) -> "Looks":
+        sizes = sums[:, g.SIZE].copy()
+        means, covariances = colour_features(sums, _RIDGE)
+        used = max(3, 1 + np.flatnonzero(means.any(axis=0)).max(initial=0))
+        means = means[:, :used].copy()
+        others = sums[:, g.MOMENTS + 6] / sizes - (means[:, 3:] ** 2).sum(axis=1)
+        spread = np.maximum(others, 0) / max(1, used - 3) + _RIDGE
+        scatters = spread[:, None, None] * np.eye(used)
+        scatters[:, :3, :3] = covariances
+        return cls(sizes, means, covariances, _SLACK * scatters)
+
+    def take(self, index: Ints | slice) -> "Looks":
+        return Looks(*(part[index] for part in self))
+
+    def absorb(self, kept: int, other: int) -> None:
+        """Make one entry that of the class of two."""
+        share = self.sizes[other] / (self.sizes[kept] + self.sizes[other])
+        gap = self.means[other] - self.means[kept]
+        for part in self[1:]:
+            part[kept] += share * (part[other] - part[kept])
+        self.scatters[kept] += share * (1 - share) * np.outer(gap, gap)
+        self.sizes[kept] += self.sizes[other]
+
+
+def fused_distances(looks: Looks, index: int, others: Looks) -> Doubles:
+    """From one entry to the others: minus the log of the product of two similarities."""
+    gaps = others.means - looks.means[index]
+    scatters = (others.scatters + looks.scatters[index]) / 2
+    colour = np.sqrt(
+        np.vecdot(gaps, np.linalg.solve(scatters, gaps[..., None])[..., 0])
+    )
+    own = looks.covariances[index : index + 1]
+    shape = forstner_moonen_distances(own, np.ascontiguousarray(others.covariances))[0]
+    # The rim of a small region is much of it, and makes its covariance unsure.
+    smaller = np.minimum(others.sizes, looks.sizes[index])
+    distances: Doubles = colour + _COVARIANCE_WEIGHT * shape * smaller / (smaller + 300)
+    return distances
+
+
+def nearest(looks: Looks, among: Looks) -> tuple[Ints, Doubles]:
+    """For each entry, the most similar of some others, and the distance to it."""
+    found, least = (
+        np.zeros(len(looks.sizes), np.int32),
+        np.full(len(looks.sizes), np.inf),
+    )
+    for index in range(len(among.sizes)):
+        distances = fused_distances(among, index, looks)
+        found[distances < least] = index
+        np.minimum(least, distances, out=least)
+    return found, least
+
+
+def group_regions(sums: Doubles) -> tuple[Ints, Doubles, int]:
+    """The pairs of regions whose classes merge, their distances, and the class count.
+
+    Classes that are alike merge first, and among them, as later, the small ones.
+    """
+    looks = Looks.of(sums)
+    exemplars, pairs, heights = _exemplars(looks)
+    for kept, other in pairs:
+        looks.absorb(kept, other)
+    looks = looks.take(exemplars)
+    count = len(exemplars)
+    distances = np.stack([fused_distances(looks, i, looks) for i in range(count)])
+    np.fill_diagonal(distances, np.inf)
+    live = np.ones(count, bool)
+    n_classes = 0
+    for remaining in range(count, 1, -1):
+        alike = distances < ALIKE
+        if not n_classes and not alike.any():
+            n_classes = remaining
+        inverse = 1 / looks.sizes
+        costs = distances * (inverse + inverse[:, None]) ** -0.25
+        costs = costs if n_classes else np.where(alike, costs, np.inf)
+        kept, other = divmod(int(costs.argmin()), count)
+        pairs.append((exemplars[kept], exemplars[other]))
+        heights.append(distances[kept, other])
+        looks.absorb(kept, other)
+        live[other] = False
+        row = np.full(count, np.inf)
+        row[live] = fused_distances(looks, kept, looks.take(np.flatnonzero(live)))
+        row[kept] = distances[other] = distances[:, other] = np.inf
+        distances[kept] = distances[:, kept] = row
+    merged = np.array(pairs, np.int32).reshape(-1, 2)
+    return merged, np.maximum.accumulate(heights, dtype=float), n_classes or 1
+
+
+def _exemplars(looks: Looks) -> tuple[Ints, list[tuple[int, int]], list[float]]:
+    """A bounded number of unlike regions, and the merges that join the rest to them."""
+    count = len(looks.sizes)
+    if count <= _MAX_EXEMPLARS:
+        return np.arange(count, dtype=np.int32), [], []
+    owners, least = np.zeros(count, np.int32), np.full(count, 1e9)
+    free = np.ones(count, bool)
+    for _ in range(_MAX_EXEMPLARS):
+        index = int(np.where(free, least * looks.sizes**0.25, -1).argmax())
+        distances = fused_distances(looks, index, looks)
+        owners[distances < least] = index
+        np.minimum(least, distances, out=least)
+        free[index] = False
+    rest = np.flatnonzero(free)
+    rest = rest[np.argsort(least[rest], kind="stable")]
+    pairs = list(zip(owners[rest].tolist(), rest.tolist(), strict=True))
+    return np.flatnonzero(~free).astype(np.int32), pairs, least[rest].tolist()

@@ -1,0 +1,176 @@
+"""From pixels to the graph of atoms: the only pass of the default over the pixels."""
+
+import numpy as np
+
+from napari_treecut.core.threads import kernel
+from napari_treecut.transfer_cut import graph as g
+from napari_treecut.transfer_cut.arrays import Bools, Bytes, Doubles, Floats, Ints
+from napari_treecut.transfer_cut.atoms import find_atoms
+from napari_treecut.transfer_cut.histograms import atom_histograms
+from napari_treecut.transfer_cut.picture import Picture
+
+# For each level of noise that is passed, in Lab units, one more blur.
+_DENOISING = ((2.5, 1), (6.0, 1), (12.0, 2))
+
+
+def atom_size(picture: Picture) -> int:
+    """The least size of an atom: smaller in a small image, whose objects are too."""
+    largest = 48 if picture.is_stack else 20
+    return int(np.clip(picture.n_pixels**0.5 / 19, 1, largest))
+
+
+def denoise(picture: Picture) -> Floats:
+    """The planes, each blurred as much as its noise calls for."""
+    blurs = [
+        [reach for level, reach in _DENOISING if noise > level]
+        for noise in picture.noise
+    ]
+    if not any(blurs):
+        return picture.planes
+    pairs = zip(picture.planes, blurs, strict=True)
+    return np.stack([picture.blur(plane, *reaches) for plane, reaches in pairs])
+
+
+def measure_atoms(picture: Picture, least_size: int) -> tuple[Ints, g.RegionGraph]:
+    """Each flat pixel's atom, and the graph of the atoms."""
+    planes = denoise(picture)
+    atoms, count = find_atoms(picture, planes, least_size)
+    crossings = Crossings(picture, atoms, count)
+    # Steps in each plane: as it is, after a blur of σ = 1.6, and of σ = 3.2.
+    steps = np.zeros((3, max(3, len(planes)), len(crossings.ends)), np.float32)
+    for index in reversed(range(len(planes))):
+        blurred = picture.blur(picture.planes[index], 1, 2)
+        steps[0, index] = crossings.steps(planes[index])
+        steps[1, index] = crossings.steps(blurred)
+        steps[2, index] = crossings.steps(picture.blur(blurred, 4))
+    histograms, energy = atom_histograms(picture, planes, blurred, atoms, count)
+
+    borders = np.zeros((len(crossings.ends), g.BORDER_COLUMNS), np.float32)
+    crossings.add_geometry(borders)
+    borders[:, g.SIGNED_STEPS : g.LENGTH] = steps[:2, :3].reshape(6, -1).T
+    borders[:, g.STEPS : g.STEPS + 3] = np.abs(steps[:, 0]).T
+    borders[:, g.STEPS + 3 : g.STEPS + 6] = np.sqrt((steps[:, 1:] ** 2).sum(1)).T
+    borders[:, g.STEPS + 6] = np.abs(crossings.steps(picture.blur(energy, 1, 2, 4)))
+
+    regions = region_sums(picture.planes, atoms, count)
+    _add_energy(energy.ravel(), atoms, regions)
+    regions[:, g.ON_FRAME] = _frame_contact(picture, atoms, count)
+    return atoms, g.RegionGraph(regions, histograms, crossings.ends, borders)
+
+
+def region_sums(planes: Floats, regions: Ints, count: int) -> Doubles:
+    """The size, colour and moments of each region, in a graph's columns."""
+    sums = np.zeros((count, g.REGION_COLUMNS))
+    _add_moments(planes.reshape(len(planes), -1), regions, sums)
+    return sums
+
+
+class Crossings:
+    """The pairs of neighbouring pixels that lie in two regions, and their borders."""
+
+    def __init__(self, picture: Picture, regions: Ints, count: int | None) -> None:
+        """``count`` is that of the regions, if each is connected: it saves memory."""
+        runs, axes = [], []
+        for axis, stride in enumerate(picture.strides):
+            if picture.valid.shape[axis] > 1:
+                runs.append(_find_crossings(regions, picture.links[axis], stride))
+                axes.append(axis)
+        # A bridge counts as a step along X.
+        runs.append(picture.bridges[np.diff(regions.take(picture.bridges))[:, 0] != 0])
+        counts = [len(run) for run in runs]
+        self._pixels = np.concatenate(runs)
+        self._axes = np.repeat(np.array([*axes, 2], np.uint8), counts)
+        areas = np.array([1 / picture.aspect[axis] for axis in (*axes, 2)], np.float32)
+        self._weights = np.repeat(areas, counts)
+        pairs = regions.take(self._pixels)
+        # A planar graph has fewer than three edges for each node.
+        most = len(pairs)
+        if count is not None and not picture.is_stack:
+            most = 3 * count + len(picture.bridges)
+        self._borders, self.ends = g.number_pairs(pairs, most)
+        self._weights *= 1 - 2 * (pairs[:, 0] > pairs[:, 1]).view(np.int8)
+
+    def steps(self, plane: Floats) -> Floats:
+        """The sum over each border of the step from its first region to its second."""
+        sums = np.zeros(len(self.ends), np.float32)
+        _add_steps(plane.ravel(), self._pixels, self._weights, self._borders, sums)
+        return sums
+
+    def add_geometry(self, borders: Floats) -> None:
+        _add_geometry(self._axes, self._weights, self._borders, borders)
+
+
+def _frame_contact(picture: Picture, atoms: Ints, count: int) -> Doubles:
+    """The length along which each atom touches the frame of the image."""
+    volume = atoms.reshape(picture.valid.shape)
+    contact = np.zeros(count + 1)
+    for axis, aspect in enumerate(picture.aspect):
+        if volume.shape[axis] > 1:
+            faces = volume.take([0, -1], axis).ravel()
+            contact += np.bincount(faces + 1, minlength=count + 1) / aspect
+    return contact[1:]
+
+
+@kernel
+def _find_crossings(regions: Ints, links: Bools, stride: int) -> Ints:
+    found = np.empty(len(regions), np.int32)
+    beyond = regions[stride:]
+    count = np.uint32(0)
+    for pixel in range(len(beyond)):
+        found[count] = pixel
+        count = np.uint32(count + (links[pixel] & (regions[pixel] != beyond[pixel])))
+    pairs = np.empty((count, 2), np.int32)
+    for i in range(count):
+        pairs[i, 0], pairs[i, 1] = found[i], found[i] + stride
+    return pairs
+
+
+@kernel
+def _add_steps(
+    plane: Floats, pixels: Ints, weights: Floats, borders: Ints, sums: Floats
+) -> None:
+    for i in range(len(borders)):
+        step = plane[np.uint32(pixels[i, 1])] - plane[np.uint32(pixels[i, 0])]
+        sums[np.uint32(borders[i])] += weights[i] * step
+
+
+@kernel
+def _add_geometry(axes: Bytes, weights: Floats, numbers: Ints, borders: Floats) -> None:
+    for i in range(len(numbers)):
+        borders[numbers[i], g.NORMAL + axes[i]] += weights[i]
+        borders[numbers[i], g.LENGTH] += abs(weights[i])
+
+
+@kernel
+def _add_moments(planes: Floats, atoms: Ints, regions: Doubles) -> None:
+    n_planes = len(planes)
+    for pixel in range(len(atoms)):
+        if atoms[pixel] < 0:
+            continue
+        atom = np.uint32(atoms[pixel])
+        u = np.float64(planes[0, pixel])
+        regions[atom, g.SIZE] += 1
+        regions[atom, g.COLOUR] += u
+        regions[atom, g.MOMENTS] += u * u
+        if n_planes == 1:
+            continue
+        v = np.float64(planes[1, pixel])
+        w = np.float64(planes[2, pixel]) if n_planes > 2 else 0.0
+        regions[atom, g.COLOUR + 1] += v
+        regions[atom, g.COLOUR + 2] += w
+        regions[atom, g.MOMENTS + 1] += u * v
+        regions[atom, g.MOMENTS + 2] += u * w
+        regions[atom, g.MOMENTS + 3] += v * v
+        regions[atom, g.MOMENTS + 4] += v * w
+        regions[atom, g.MOMENTS + 5] += w * w
+        for plane in range(3, n_planes):
+            value = np.float64(planes[plane, pixel])
+            regions[atom, g.COLOUR + plane] += value
+            regions[atom, g.MOMENTS + 6] += value * value
+
+
+@kernel
+def _add_energy(energy: Floats, atoms: Ints, regions: Doubles) -> None:
+    for pixel in range(len(atoms)):
+        if atoms[pixel] >= 0:
+            regions[np.uint32(atoms[pixel]), g.ENERGY] += energy[pixel]

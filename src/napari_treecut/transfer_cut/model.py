@@ -1,0 +1,164 @@
+"""The fitted model: where the leaves lie, and what they look like."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.core.options import TcutOptions
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.raster import Block, Raster
+from napari_treecut.core.scaling import Scaling
+from napari_treecut.core.tiles import Triple
+from napari_treecut.transfer_cut import graph as g
+from napari_treecut.transfer_cut.arrays import Doubles, Ints
+from napari_treecut.transfer_cut.carrying import RegionMap
+from napari_treecut.transfer_cut.grouping import Looks, nearest
+from napari_treecut.transfer_cut.palette import SPACES, Palette
+from napari_treecut.transfer_cut.solution import pooled
+from napari_treecut.transfer_cut.solving import one_blas_thread, solve_frames
+
+_CHOICES = [option for option in TcutOptions.settings() if option.choices]
+# A region this far from every fitted one fits none.
+_FOREIGN = 15.0
+
+
+@dataclass(frozen=True, eq=False)
+class RegionModel:
+    """Labels windows of one raster; ``transfer`` makes the model of another."""
+
+    options: TcutOptions
+    palette: Palette
+    sums: Doubles
+    """The size, colour and moments of each fitted leaf."""
+    owners: Ints
+    """Each fitted leaf's region in the automatic cut."""
+    regions: RegionMap
+    leaves: Array
+    """The leaf, from 1, of each number in ``regions``."""
+
+    @property
+    def halo(self) -> Triple:
+        return self.regions.halo
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.sums)
+
+    def label(self, block: Block) -> Array:
+        return self.leaves.take(self.regions.label(block, self.palette))
+
+    def confidence(self, block: Block, shown: Array, classes: Array) -> Array:
+        return self.regions.confidence(block, self.palette, shown, classes[self.leaves])
+
+    def transfer(self, raster: Raster, rescale: bool, progress: Progress) -> Self:
+        """Segment another raster, and match its regions and then their leaves to ours."""
+        palette = self.palette
+        if rescale:
+            palette = palette.rescaled(raster, progress.part(0, 0.1))
+        with one_blas_thread():
+            new = solve_frames(raster, palette, self.options, progress.part(0.1, 0.9))
+            regions = Looks.of(pooled(new.sums, new.owners))
+            matches, distances = nearest(
+                regions, Looks.of(pooled(self.sums, self.owners))
+            )
+            if regions.sizes[distances > _FOREIGN].sum() > regions.sizes.sum() / 2:
+                raise ValueError(
+                    "Most of this image fits no class of the model. If it has another "
+                    "bit depth, unit or exposure, pass rescale=True (--rescale)."
+                )
+            leaves = np.zeros(len(new.sums) + 1, np.min_scalar_type(self.n_leaves))
+            matched = np.unique(matches)
+            for region in progress.part(0.9, 1).track(matched, len(matched)):
+                ours = np.flatnonzero(self.owners == region)
+                theirs = np.flatnonzero(matches[new.owners] == region)
+                found, _ = nearest(
+                    Looks.of(new.sums[theirs]), Looks.of(self.sums[ours])
+                )
+                leaves[theirs + 1] = ours[found] + 1
+        return replace(self, palette=palette, regions=new.regions, leaves=leaves)
+
+    def to_arrays(self) -> dict[str, Array]:
+        choices = [o.choices.index(getattr(self.options, o.name)) for o in _CHOICES]
+        return {
+            "choices": np.array(choices),
+            "counts": np.array([self.options.n_classes or 0, self.options.seed]),
+            "range": np.stack([self.palette.scaling.low, self.palette.scaling.high]),
+            "mixing": self.palette.mixing,
+            "space": np.array([SPACES.index(self.palette.space)]),
+            "sums": self.sums,
+            "owners": self.owners,
+            "cells": self.regions.cells,
+            "cell": np.array(self.regions.cell),
+            "colours": self.regions.colours,
+            "noise": np.array([self.regions.noise]),
+            "leaves": self.leaves,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        _check(arrays)
+        picks = zip(_CHOICES, arrays["choices"].tolist(), strict=True)
+        n_classes, seed = arrays["counts"].tolist()
+        settings = {option.name: option.choices[pick] for option, pick in picks}
+        palette = Palette(
+            Scaling(*arrays["range"].astype(np.float64)),
+            arrays["mixing"].astype(np.float32),
+            SPACES[arrays["space"][0]],
+        )
+        regions = RegionMap(
+            arrays["cells"],
+            tuple(arrays["cell"].tolist()),
+            arrays["colours"].astype(np.float32),
+            float(arrays["noise"][0]),
+        )
+        return cls(
+            TcutOptions(n_classes=n_classes or None, seed=seed, **settings),
+            palette,
+            arrays["sums"].astype(np.float64),
+            arrays["owners"].astype(np.int32),
+            regions,
+            arrays["leaves"],
+        )
+
+
+def _check(arrays: Mapping[str, Array]) -> None:
+    """Refuse arrays whose shapes or indices would lead a kernel astray."""
+    n_planes, n_channels = arrays["mixing"].shape
+    n_leaves, n_regions = len(arrays["sums"]), len(arrays["leaves"])
+    shapes = {
+        "choices": (len(_CHOICES),),
+        "counts": (2,),
+        "range": (2, n_channels),
+        "space": (1,),
+        "sums": (n_leaves, g.REGION_COLUMNS),
+        "owners": (n_leaves,),
+        "cell": (3,),
+        "colours": (n_regions, g.MAX_PLANES + 1),
+        "noise": (1,),
+        "leaves": (n_regions,),
+    }
+    bounds = {
+        "choices": (0, [len(option.choices) for option in _CHOICES]),
+        "space": (0, len(SPACES)),
+        "owners": (0, n_leaves),
+        "cells": (0, n_regions),
+        "cell": (1, 2**31),
+        "leaves": (0, n_leaves + 1),
+    }
+    if not (
+        all(arrays[name].shape == shape for name, shape in shapes.items())
+        and all(array.size and np.isfinite(array).all() for array in arrays.values())
+        and all(
+            arrays[name].dtype.kind in "iu"
+            and ((low <= arrays[name]) & (arrays[name] < high)).all()
+            for name, (low, high) in bounds.items()
+        )
+        and arrays["cells"].ndim == 4
+        and (n_planes == 3 if n_channels == 3 else n_planes <= g.MAX_PLANES)
+        and (arrays["sums"][:, g.SIZE] > 0).all()
+        and np.bincount(arrays["owners"].astype(np.intp)).all()
+    ):
+        raise ValueError("its Tcut model is inconsistent")

@@ -1,0 +1,120 @@
+"""Steps 2 to 4 of the paper: features, their distances, and the fusion of the two."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_treecut.core.threads import kernel
+from napari_treecut.transfer_cut import graph as g
+from napari_treecut.transfer_cut.arrays import Doubles, Ints
+
+_SHARPNESS = 20.0
+_UPPER = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
+
+
+class Features(NamedTuple):
+    """Each region's mean colour, and the covariance of its first three planes."""
+
+    means: Doubles
+    covariances: Doubles
+
+
+def colour_features(regions: Doubles, ridge: float = 1.0) -> Features:
+    """From the sums of a region graph. The ridge keeps flat regions regular."""
+    sizes = regions[:, g.SIZE, None]
+    means = regions[:, g.COLOUR : g.MOMENTS] / sizes
+    covariances = (regions[:, g.MOMENTS : g.MOMENTS + 6] / sizes).take(_UPPER, 1)
+    covariances += ridge * np.eye(3) - means[:, :3, None] * means[:, None, :3]
+    return Features(means, covariances)
+
+
+def colour_distances(means: Doubles, others: Doubles) -> Doubles:
+    """The Euclidean distance from each mean colour to each of the others."""
+    squares = (means**2).sum(1)[:, None] + (others**2).sum(1) - 2 * means @ others.T
+    distances: Doubles = np.sqrt(np.maximum(squares, 0))
+    return distances
+
+
+def forstner_moonen_distances(covariances: Doubles, others: Doubles) -> Doubles:
+    """√(Σ ln²λ) over the generalised eigenvalues λ of each pair of covariances."""
+    distances = np.empty((len(covariances), len(others)))
+    whiteners = np.linalg.inv(np.linalg.cholesky(covariances))
+    _log_spectra(whiteners, others, covariances is others, distances)
+    return distances
+
+
+@kernel
+def _log_spectra(
+    whiteners: Doubles, others: Doubles, symmetric: bool, distances: Doubles
+) -> None:
+    half, m = np.empty((3, 3)), np.empty((3, 3))
+    for a in range(len(whiteners)):
+        w = whiteners[a]
+        for b in range(a if symmetric else 0, len(others)):
+            c = others[b]
+            for i in range(3):
+                for j in range(3):
+                    half[i, j] = (
+                        w[i, 0] * c[0, j] + w[i, 1] * c[1, j] + w[i, 2] * c[2, j]
+                    )
+            for i in range(3):
+                for j in range(3):
+                    m[i, j] = half[i, 0] * w[j, 0] + half[i, 1] * w[j, 1]
+                    m[i, j] += half[i, 2] * w[j, 2]
+            # The eigenvalues of a symmetric 3×3 matrix, by the cosine formula.
+            mean = (m[0, 0] + m[1, 1] + m[2, 2]) / 3
+            x, y, z = m[0, 0] - mean, m[1, 1] - mean, m[2, 2] - mean
+            p, q, r = m[0, 1], m[0, 2], m[1, 2]
+            spread = np.sqrt((x * x + y * y + z * z + 2 * (p * p + q * q + r * r)) / 6)
+            volume = x * (y * z - r * r) - p * (p * z - r * q) + q * (p * r - y * q)
+            cosine = np.cos(
+                np.arccos(max(-1, min(1, volume / (2 * spread**3 + 1e-300)))) / 3
+            )
+            sine = np.sqrt(3 * (1 - cosine * cosine))
+            total = 0.0
+            for offset in (2 * cosine, sine - cosine, -sine - cosine):
+                total += np.log(max(mean + spread * offset, 1e-12)) ** 2
+            distances[a, b] = np.sqrt(total)
+            if symmetric:
+                distances[b, a] = distances[a, b]
+
+
+def similarities(distances: Doubles) -> Doubles:
+    """Scale each row to [0, 1]; then w = exp(−20·min(d_ij, d_ji))."""
+    scaled = distances / np.maximum(distances.max(1, keepdims=True), 1e-4)
+    weights: Doubles = np.exp(-_SHARPNESS * np.minimum(scaled, scaled.T))
+    np.fill_diagonal(weights, 1)
+    return weights
+
+
+def fuse(colour: Doubles, covariance: Doubles, fusion: str) -> Doubles:
+    """Fuse the similarities of colour and of covariance."""
+    if fusion == "hadamard":
+        return colour * covariance
+    if fusion == "product":
+        return colour @ covariance
+    return colour + covariance
+
+
+def superpixel_affinities(features: Features, adjacent: Ints, fusion: str) -> Doubles:
+    """The matrix W of one layer, whose ``adjacent`` pairs matter only to SAS."""
+    means, covariances = features
+    distances = colour_distances(means, means)
+    if fusion == "none":
+        neighbours = np.eye(len(means), dtype=bool)
+        neighbours[adjacent[:, 0], adjacent[:, 1]] = True
+        neighbours |= neighbours.T
+        return keep_best_partners(similarities(distances * neighbours) * neighbours)
+    shapes = forstner_moonen_distances(covariances, covariances)
+    return keep_best_partners(
+        fuse(similarities(distances), similarities(shapes), fusion)
+    )
+
+
+def keep_best_partners(weights: Doubles) -> Doubles:
+    """Keep the diagonal and each row's largest other entry, and make that symmetric."""
+    kept = np.diag(np.diag(weights))
+    rows, partners = np.arange(len(weights)), (weights - kept).argmax(1)
+    kept[rows, partners] = weights[rows, partners]
+    symmetric: Doubles = np.maximum(kept, kept.T)
+    return symmetric

@@ -1,0 +1,54 @@
+"""What either preset finds in one picture."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.transfer_cut.arrays import Doubles, Ints
+from napari_treecut.transfer_cut.forests import connect
+
+
+class Solution(NamedTuple):
+    """Leaves, counted from 0, and the order in which they merge."""
+
+    pixels: Ints
+    """Each flat pixel's leaf; -1 where it is not valid."""
+    sums: Doubles
+    """Each leaf's size, colour and moments, in the columns of a region graph."""
+    pairs: Ints
+    """For each merge, one leaf of each side."""
+    heights: Array
+    n_regions: int
+
+    def regions(self, count: int) -> Ints:
+        """Each leaf's region in the cut that has ``count`` of them."""
+        return connect(self.pairs[: max(0, len(self.sums) - count)], len(self.sums))
+
+
+def relabel(members: Ints, groups: Ints) -> Ints:
+    """The group of each member, and -1 for -1."""
+    return np.append(groups, np.int32(-1)).take(members)
+
+
+def pooled(sums: Doubles, groups: Ints) -> Doubles:
+    """The sums of each group of rows."""
+    return np.stack([np.bincount(groups, column) for column in sums.T], axis=1)
+
+
+def tree_merges(pairs: Ints) -> list[tuple[int, int]]:
+    """Merges of leaves' sets as merges of nodes, as a ``Hierarchy`` counts them."""
+    owners = list(range(2 * len(pairs) + 2))
+
+    def top(node: int) -> int:
+        while owners[node] != node:
+            owners[node] = owners[owners[node]]
+            node = owners[node]
+        return node
+
+    merges = []
+    for new, (first, second) in enumerate(pairs.tolist(), len(pairs) + 2):
+        a, b = top(first + 1), top(second + 1)
+        owners[a] = owners[b] = new
+        merges.append((a, b))
+    return merges
