@@ -27,6 +27,9 @@ WRITERS = {
         path, PIXELS, compression="lzw", metadata=None
     ),
     "imagej.tif": lambda path: tifffile.imwrite(path, PIXELS, imagej=True),
+    "huge imagej.tif": lambda path: tifffile.imwrite(
+        path, PIXELS, imagej=True, truncate=True
+    ),
     "a.ome.tif": lambda path: tifffile.imwrite(path, PIXELS, tile=(32, 32)),
     "a.png": lambda path: PIL.Image.fromarray(PIXELS[0]).save(path),
     "a.jpg": lambda path: PIL.Image.fromarray(PIXELS[0]).save(path),

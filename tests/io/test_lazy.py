@@ -109,3 +109,20 @@ def test_overviews_come_with_a_lazy_image(tmp_path, save_map):
     for path in (geotiff, tmp_path / "b.ome.tif"):
         (overview,) = read(path, bands=[2, 0], lazy=True).overviews
         np.testing.assert_array_equal(overview[:, 5:], PIXELS[[2, 0], 10::2, ::2])
+
+
+@pytest.mark.parametrize("kind", ["alpha", "mask band"])
+def test_overviews_have_masks_of_their_own(save_map, kind):
+    valid = np.zeros((150, 170), np.uint8)
+    valid[40:, :100] = 255
+    bands = np.stack([*PIXELS.astype(np.uint8), valid])
+
+    def edit(dataset):
+        if kind == "mask band":
+            dataset.write_mask(valid)
+        dataset.build_overviews([2])
+
+    image = read(
+        save_map("a.tif", bands[: 3 + (kind == "alpha")], edit=edit), lazy=True
+    )
+    np.testing.assert_array_equal(image.overview_masks[0][...], valid[::2, ::2] > 0)

@@ -290,3 +290,28 @@ def test_a_small_tiff_needs_no_heavy_library(tmp_path):
     )
     command = [sys.executable, "-c", script, tmp_path / "a.tif"]
     assert subprocess.check_output(command, text=True).split() == []
+
+
+def test_a_transparent_grey_of_a_shallow_png(tmp_path):
+    PIL.Image.fromarray(~HOLE).save(tmp_path / "a.png", transparency=1)
+    np.testing.assert_array_equal(validity(read(tmp_path / "a.png")), HOLE)
+
+
+def test_a_plane_that_kept_its_stacks_description_is_read(tmp_path):
+    options = {"description": "ImageJ=1.52p\nimages=9\nslices=9\n", "metadata": None}
+    tifffile.imwrite(tmp_path / "a.tif", noise(40, 50), **options)
+    np.testing.assert_array_equal(read(tmp_path / "a.tif").data, noise(40, 50))
+
+
+def test_early_ome_zarr_with_undeclared_nested_chunks(tmp_path):
+    pixels, path = noise(1, 2, 1, 8, 9), tmp_path / "a.zarr"
+    multiscale = {"version": "0.2", "datasets": [{"path": "0"}]}
+    group = zarr.create_group(
+        path, zarr_format=2, attributes={"multiscales": [multiscale]}
+    )
+    nested = {"name": "v2", "separator": "/"}
+    group.create_array("0", data=pixels, chunk_key_encoding=nested)
+    header = json.loads((path / "0" / ".zarray").read_text())
+    del header["dimension_separator"]
+    (path / "0" / ".zarray").write_text(json.dumps(header))
+    np.testing.assert_array_equal(read(path).data, pixels.squeeze())

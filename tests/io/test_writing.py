@@ -282,3 +282,17 @@ def test_polygons_rasterise_to_the_labels(tmp_path, geometry):
     transform = rasterio.Affine(*(place.transform if place else (1, 0, 1e-9, 0, 1, 0)))
     drawn = features.rasterize(shapes, labels.shape, transform=transform)
     np.testing.assert_array_equal(drawn, labels)
+
+
+def test_neighbouring_chunks_share_the_chunks_of_their_source(tmp_path):
+    labels, calls = patches(200, 200), []
+
+    def load(block):
+        calls.append(block.shape)
+        return block
+
+    source = da.from_array(labels, 40).map_blocks(load, meta=labels[:0, :0])
+    lazy = source.map_overlap(np.copy, depth=2, boundary="none", meta=labels[:0, :0])
+    write_labels(tmp_path / "a.npy", lazy, Geometry("YX", labels.shape), CLASSES)
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), labels)
+    assert len(calls) == source.npartitions

@@ -13,14 +13,13 @@ from napari_treecut.core.options import METHODS, InputOptions, Option, Options
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MOST_BANDS = 100_000
-_READING = "Reading the images"
-_METHOD = "The method's options"
+_METAVARS: dict[type | None, str] = {int: "N", float: "VALUE"}
 _FLAG_NAMES = {"n_classes": ("--classes", "--n-classes")}
 _INPUT_HELP = {option.name: option.help for option in InputOptions.describe()}
 
 
-def _reading(flag: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=_READING)
+def _option(flag: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,39 +41,37 @@ class Request:
     ]
     format: Annotated[
         str | None,
-        typer.Option(
+        _option(
             "--format",
-            metavar="SUFFIX",
-            help="Of the files in a folder: tif (the default), ome.tif, ome.zarr, png, "
-            "npy, geojson or csv.",
+            "SUFFIX",
+            "Of the files in a folder: tif (the default), ome.tif, ome.zarr, png, npy, "
+            "geojson or csv.",
         ),
     ] = None
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace outputs, but never an input.")
+        bool, _option("--overwrite", None, "Replace outputs, but never an input.")
     ] = False
     scheduler: Annotated[
         str | None,
-        typer.Option(
-            metavar="ADDRESS", help="Spread large images over this dask cluster."
-        ),
+        _option("--scheduler", "ADDRESS", "Spread large images over a dask cluster."),
     ] = None
     quiet: Annotated[
         bool, typer.Option("--quiet", "-q", help="Print failures only.")
     ] = False
     stack: Annotated[
-        bool, _reading("--stack", None, "The inputs are the bands of one image.")
+        bool, _option("--stack", None, "The inputs are the bands of one image.")
     ] = False
     axes: Annotated[
         str | None,
-        _reading("--axes", "TCZYX", "A letter for each axis, if the file's are wrong."),
+        _option("--axes", "TCZYX", "A letter for each axis, if the file's are wrong."),
     ] = None
     bands: Annotated[
         str | None,
-        _reading("--bands", "LIST", "Names, or numbers from 1, such as 1,3-5 or DAPI."),
+        _option("--bands", "LIST", "Names, or numbers from 1, such as 1,3-5 or DAPI."),
     ] = None
     mask: Annotated[
         Path | None,
-        _reading(
+        _option(
             "--mask",
             "PATH",
             "An image that is 0 where pixels are left out, or a folder of such, "
@@ -82,10 +79,10 @@ class Request:
         ),
     ] = None
     nodata: Annotated[
-        float | None, _reading("--nodata", "VALUE", _INPUT_HELP["nodata"])
+        float | None, _option("--nodata", "VALUE", _INPUT_HELP["nodata"])
     ] = None
     spacing: Annotated[
-        str | None, _reading("--spacing", "Z,Y,X", _INPUT_HELP["spacing"])
+        str | None, _option("--spacing", "Z,Y,X", _INPUT_HELP["spacing"])
     ] = None
 
     @classmethod
@@ -128,12 +125,13 @@ def _flag(option: Option) -> inspect.Parameter:
     help = option.help
     if len(users) < len(METHODS):
         help = f"{' and '.join(method.title for method in users)} only. {help}"
+    if option.default is not None and option.kind is not bool:
+        help += f"  [default: {option.default}]"
     declared = typer.Option(
         *_FLAG_NAMES.get(option.name, [flag_name(option.name)]),
         help=help,
-        metavar="|".join(option.choices) or None,
-        show_default=option.default is not None and str(option.default),
-        rich_help_panel=_METHOD,
+        metavar="|".join(option.choices) or _METAVARS.get(option.kind),
+        show_default=False,
     )
     kind: Any = option.kind
     return inspect.Parameter(

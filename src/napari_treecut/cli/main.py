@@ -1,5 +1,6 @@
 """The ``treecut`` command."""
 
+import logging
 import os
 import signal
 import sys
@@ -17,11 +18,12 @@ from napari_treecut.cli.demo import demo
 from napari_treecut.cli.evaluate import evaluate
 from napari_treecut.cli.segment import segment
 
-_INTERRUPTED = 130
+_BAD_USAGE, _INTERRUPTED = 2, 130
 
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo, segment, apply, evaluate):
@@ -59,9 +61,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("TREECUT_DEBUG"):
             raise
-        usage = getattr(error, "format_message", None)
-        note(f"treecut: {f'{usage()} Try --help.' if usage else cause(error)}")
-        return 2 if usage else 1
+        # typer's own errors have no public class that all its releases share.
+        if usage := getattr(error, "format_message", None):
+            note(f"treecut: {usage().rstrip('.')}. See --help.")
+            return _BAD_USAGE
+        note(f"treecut: {cause(error)}")
+        return 1
     if status == _INTERRUPTED:
         note("treecut: Interrupted. No unfinished file was kept.")
     return int(status)
@@ -72,9 +77,15 @@ def _one_line_warnings() -> Iterator[None]:
     def show(message: Any, *where: Any, **more: Any) -> None:
         note(f"treecut: warning: {message}")
 
-    with warnings.catch_warnings():
-        warnings.showwarning = show
-        yield
+    # With no handler at all, Python would print the libraries' log records.
+    silence = logging.NullHandler()
+    logging.root.addHandler(silence)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            yield
+    finally:
+        logging.root.removeHandler(silence)
 
 
 @contextmanager

@@ -70,8 +70,10 @@ class Run:
             yield
         except Exception as error:
             is_named = isinstance(error, BadFile) or getattr(error, "filename", None)
-            cause = console.cause(error).removeprefix(f"{task.sources[0].name}: ")
-            message = cause if is_named else f"{task.name}: {cause}"
+            message = console.cause(error)
+            if not is_named:
+                cause = message.removeprefix(f"{task.sources[0].name}: ")
+                message = f"{task.name}: {cause}"
             if len(self.plan.tasks) == 1:
                 raise ValueError(message) from error
             self._failures[task] = message

@@ -1,16 +1,18 @@
 """Runs a function on each block of a label image: on threads, or on a cluster."""
 
 import itertools
-import sys
+import uuid
 from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.progress import Progress
-from napari_treecut.core.threads import thread_map
+from napari_treecut.core.threads import thread_count, thread_map
+from napari_treecut.core.workers import active_client
 from napari_treecut.io.lazy import Window, cut_on_grid, whole
 
 R = TypeVar("R")
@@ -19,6 +21,8 @@ BLOCK_SIDE = 2048
 # Blocks are taken column by column within bands this many rows high. Neighbours then
 # follow each other soon, while the file's tiles that they share are still cached.
 _BAND_ROWS = 4096
+_TASKS_OF_ONE_CHUNK = 6
+_LEAST_BATCH = 32
 
 
 def for_each_block(
@@ -38,7 +42,7 @@ def for_each_block(
         results: Any = thread_map(lambda at: work(at, labels[at]), windows)
         total = len(windows)
     else:
-        chunks, client = _chunks(labels), _active_client()
+        chunks, client = _chunks(labels), active_client()
         total = len(chunks)
         if client is None:
             results = _on_threads(labels, chunks, work)
@@ -69,40 +73,48 @@ def _chunks(labels: Any) -> list[Chunk]:
     return chunks
 
 
-def _active_client() -> Any:
-    if (distributed := sys.modules.get("distributed")) is None:
-        return None
-    try:
-        return distributed.default_client()
-    except ValueError:
-        return None
-
-
 def _on_threads(
     labels: Any, chunks: list[Chunk], work: Callable[[Window, Array], R]
 ) -> Generator[R, None, None]:
-    from dask.local import get_sync
+    from dask import local, threaded
     from dask.optimization import cull
 
     graph = dict(labels.__dask_graph__())
+    keys = [(labels.name, *index) for index, _ in chunks]
+    windows = [window for _, window in chunks]
 
-    def compute(chunk: Chunk) -> R:
-        key = (labels.name, *chunk[0])
-        return work(chunk[1], np.asarray(get_sync(cull(graph, [key])[0], key)))
+    def tasks_of(some: list[Any]) -> dict[Any, Any]:
+        return dict(cull(graph, some)[0])
 
-    yield from thread_map(compute, chunks)
+    def alone(i: int) -> R:
+        block = local.get_sync(tasks_of([keys[i]]), keys[i])
+        return work(windows[i], np.asarray(block))
+
+    if len(tasks_of([keys[len(keys) // 2]])) <= _TASKS_OF_ONE_CHUNK:
+        yield from thread_map(alone, range(len(keys)))
+        return
+    # Neighbours draw on the same chunks of a dask image, so they are computed together.
+    size = max(_LEAST_BATCH, 4 * thread_count())
+    for start in range(0, len(keys), size):
+        batch = keys[start : start + size]
+        blocks = threaded.get(tasks_of(batch), batch, num_workers=thread_count())
+        pairs = zip(windows[start:], map(np.asarray, blocks), strict=False)
+        yield from thread_map(lambda pair: work(*pair), pairs)
 
 
 def _on_cluster(
     labels: Any, chunks: list[Chunk], work: Callable[[Window, Array], R], client: Any
 ) -> Generator[R, None, None]:
-    from dask.delayed import delayed
     from distributed import as_completed
 
-    blocks, task = labels.to_delayed(), delayed(work, pure=False)
-    tasks = [task(window, blocks[index]) for index, window in chunks]
+    name = f"write-{uuid.uuid4().hex}"
+    tasks = {
+        (name, *index): (partial(work, window), (labels.name, *index))
+        for index, window in chunks
+    }
+    graph = {**labels.__dask_graph__(), **tasks}
     # Only the queue holds the futures, so each result is freed once it is collected.
-    pending = as_completed(client.compute(tasks))
+    pending = as_completed(client.get(graph, list(tasks), sync=False))
     try:
         for batch in pending.batches():
             yield from client.gather(batch)

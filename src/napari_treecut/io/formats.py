@@ -8,7 +8,7 @@ from pathlib import Path
 
 from napari_treecut.io.errors import Refusal, blaming
 from napari_treecut.io.readers.sidecars import has_map_sidecar
-from napari_treecut.io.stored import Stored
+from napari_treecut.io.stored import Levels, Stored
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".lsm", ".stk")
 SLIDE_SUFFIXES = (".svs", ".ndpi", ".scn", ".qptiff")
@@ -53,11 +53,12 @@ def sources_of(path: Path) -> list[Path]:
 def open_file(path: Path) -> Stored:
     """Read a file's metadata. Its pixels wait, if the format allows."""
     stored = _open(path.absolute())
-    return replace(
-        stored,
-        levels=tuple(blaming(level, path) for level in stored.levels),
-        masks=tuple(blaming(mask, path) for mask in stored.masks),
-    )
+
+    def named(levels: Levels) -> Levels:
+        return tuple(blaming(level, path) for level in levels)
+
+    masks = tuple(map(named, stored.masks))
+    return replace(stored, levels=named(stored.levels), masks=masks)
 
 
 def _open(path: Path) -> Stored:

@@ -23,7 +23,7 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
     stored = replace(stored, levels=(pixels if lazy else in_memory(pixels[...]),))
     stored = settling.with_alpha_as_mask(settling.squeezed(_with_colour_axis(stored)))
     pixels, nodata = stored.levels[0], stored.nodata[0]
-    masks = list(stored.masks)
+    masks = [levels[0] for levels in stored.masks]
     if stored.rgb and stored.n_channels == 3:
         values = _colour_codes(pixels, stored.axes.index("C"))
     else:
@@ -33,7 +33,9 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
     dtype = values.dtype
     if dtype.kind in "bf":
         dtype = np.dtype(np.uint8 if dtype.kind == "b" else np.int64)
-    read = partial(_read_integers, values, views.all_of(masks), dtype)
+    read = partial(
+        _read_integers, values, views.all_of(masks) if masks else None, dtype
+    )
     labels = blaming(LazyArray(values.shape, dtype, values.chunks, read), path)
     if lazy:
         return labels

@@ -14,10 +14,10 @@ from napari_treecut.io.bands import Bands, band_indices, select_bands
 from napari_treecut.io.errors import Refusal, blamed_on
 from napari_treecut.io.formats import open_file
 from napari_treecut.io.label_values import label_values
-from napari_treecut.io.lazy import LazyArray, in_memory
+from napari_treecut.io.lazy import in_memory
 from napari_treecut.io.limits import LAZY_BYTES, LAZY_PIXELS
 from napari_treecut.io.stacking import stacked
-from napari_treecut.io.stored import Stored
+from napari_treecut.io.stored import Levels, Stored
 
 
 def read(
@@ -66,7 +66,8 @@ def read(
         if _stays_in_file(stored, lazy):
             return image
         mask = None if image.mask is None else image.mask[...]
-        return replace(image, data=image.data[...], mask=mask, overviews=())
+        data = image.data[...]
+        return replace(image, data=data, mask=mask, overviews=())
 
 
 def _stays_in_file(stored: Stored, lazy: bool | None) -> bool:
@@ -95,23 +96,25 @@ def _image(stored: Stored, bands: Bands | None, name: str) -> Image:
     if bands is not None:
         used, image = band_indices(image, bands), select_bands(image, bands)
     nodata, masks = _nodata(stored, used)
-    image = replace(image, nodata=nodata, mask=views.all_of([*stored.masks, *masks]))
+    by_level = [views.all_of(each) for each in zip(*stored.masks, *masks, strict=False)]
+    image = replace(image, nodata=nodata, mask=next(iter(by_level), None))
     try:
         return as_image(image, InputOptions())
     except ValueError as error:
         raise Refusal(error) from None
 
 
-def _nodata(
-    stored: Stored, used: Sequence[int]
-) -> tuple[float | None, list[LazyArray]]:
+def _nodata(stored: Stored, used: Sequence[int]) -> tuple[float | None, list[Levels]]:
     """The no-data value of the channels in use, or masks if they differ in it."""
     values = {channel: stored.nodata_of(channel) for channel in used}
     if len({repr(value) for value in values.values()}) == 1:
         return values[used[0]], []
     axis = stored.axes.index("C")
     return None, [
-        views.other_than(views.fixed(stored.levels[0], {axis: channel}), value)
+        tuple(
+            views.other_than(views.fixed(level, {axis: channel}), value)
+            for level in stored.levels
+        )
         for channel, value in values.items()
         if value is not None
     ]

@@ -10,7 +10,7 @@ from napari_treecut.io import views
 from napari_treecut.io.errors import Refusal
 from napari_treecut.io.lazy import LazyArray
 from napari_treecut.io.limits import sides
-from napari_treecut.io.stored import UNKNOWN, Stored
+from napari_treecut.io.stored import UNKNOWN, Levels, Stored
 
 _ALPHA_SAMPLE_WINDOWS = 4
 _ALPHA_SAMPLE_SIDE = 256
@@ -63,15 +63,16 @@ def _renamed(stored: Stored, given: str) -> Stored:
     return replace(stored, axes=axes)
 
 
-def _masks_along(stored: Stored, axes: str) -> tuple[LazyArray, ...]:
+def _masks_along(stored: Stored, axes: str) -> tuple[Levels, ...]:
     """A map's mask band, repeated along bands that turn out to be frames or slices."""
     if not stored.masks or "C" in axes:
         return stored.masks
     axis = stored.axes.index("C")
-    return tuple(
-        views.joined([views.with_new_axis(mask, axis)] * stored.n_channels, axis)
-        for mask in stored.masks
-    )
+
+    def repeated(mask: LazyArray) -> LazyArray:
+        return views.joined([views.with_new_axis(mask, axis)] * stored.n_channels, axis)
+
+    return tuple(tuple(map(repeated, levels)) for levels in stored.masks)
 
 
 def _completed(stored: Stored) -> str:
@@ -106,8 +107,8 @@ def with_alpha_as_mask(stored: Stored) -> Stored:
     if stored.alpha is None or "C" not in stored.axes:
         return stored
     axis = stored.axes.index("C")
-    alpha = views.fixed(stored.levels[0], {axis: stored.alpha})
-    if stored.colour_by_default and stored.n_channels == 4 and _is_measured(alpha):
+    alpha = tuple(views.fixed(level, {axis: stored.alpha}) for level in stored.levels)
+    if stored.colour_by_default and stored.n_channels == 4 and _is_measured(alpha[0]):
         return replace(stored, alpha=None, rgb=False)
     kept = [channel for channel in range(stored.n_channels) if channel != stored.alpha]
     names = stored.channel_names
@@ -147,7 +148,7 @@ def with_palette_applied(stored: Stored) -> Stored:
         return stored
     colours, opaque = stored.palette[:, :3], stored.palette[:, 3] > 0
     opaque &= np.arange(len(opaque)) != stored.nodata[0]
-    masks = () if opaque.all() else (views.looked_up(stored.levels[0], opaque),)
+    shown = tuple(views.looked_up(level, opaque) for level in stored.levels)
     is_grey = bool((colours == colours[:, :1]).all())
     table = colours[:, 0] if is_grey else colours
     return replace(
@@ -156,7 +157,7 @@ def with_palette_applied(stored: Stored) -> Stored:
         axes=stored.axes + ("" if is_grey else "C"),
         channel_names=None,
         nodata=(None,),
-        masks=stored.masks + masks,
+        masks=stored.masks if opaque.all() else (*stored.masks, shown),
         palette=None,
         rgb=not is_grey,
     )

@@ -29,7 +29,7 @@ def stacked(parts: Sequence[Stored], paths: Sequence[Path]) -> Stored:
         with blamed_on(path):
             maps.append(_nearest(part, finest, paths[parts.index(finest)]))
         on_grid = {axes.index(letter): at for letter, at in maps[-1].items()}
-        masks += [views.resampled(mask, on_grid) for mask in part.masks]
+        masks += [views.resampled(mask[0], on_grid) for mask in part.masks]
         masks += _extent(part, maps[-1], _grid(finest))
     # Without overviews of every band, a coarse level would cost a full read.
     n_levels = len(finest.levels) if all(len(p.levels) > 1 for p in parts) else 1
@@ -46,7 +46,7 @@ def stacked(parts: Sequence[Stored], paths: Sequence[Path]) -> Stored:
         axes="C" + axes,
         channel_names=_names(parts, paths),
         nodata=tuple(p.nodata_of(i) for p in parts for i in range(p.n_channels)),
-        masks=tuple(masks),
+        masks=tuple((mask,) for mask in masks),
         rgb=None,
     )
 

@@ -8,11 +8,13 @@ from napari_treecut.io.lazy import LazyArray
 
 UNKNOWN = "?"
 
+Levels = tuple[LazyArray, ...]
+"""An array, and then its overviews."""
+
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    levels: tuple[LazyArray, ...]
-    """The pixels, and then their overviews."""
+    levels: Levels
     axes: str
     """One letter of TCZYX for each axis, or ``UNKNOWN``."""
     channel_names: tuple[str, ...] | None = None
@@ -21,7 +23,7 @@ class Stored:
     unit: str | None = None
     nodata: tuple[float | None, ...] = (None,)
     """The no-data value of each channel, or one for all."""
-    masks: tuple[LazyArray, ...] = ()
+    masks: tuple[Levels, ...] = ()
     """Each non-zero where valid, and shaped like the pixels less the channel axis."""
     alpha: int | None = None
     """The channel that is marked as alpha."""

@@ -166,10 +166,8 @@ def _read_other_than(source: LazyArray, value: float, window: Window) -> Array:
         return np.asarray(source.read(window) != value)
 
 
-def all_of(masks: Sequence[LazyArray]) -> LazyArray | None:
-    """True where every mask is non-zero; ``None`` for no masks."""
-    if not masks:
-        return None
+def all_of(masks: Sequence[LazyArray]) -> LazyArray:
+    """True where every mask is non-zero."""
     read = partial(_read_all_of, masks)
     return LazyArray(masks[0].shape, np.dtype(bool), masks[0].chunks, read)
 

@@ -1,5 +1,6 @@
 """GeoTIFF, ENVI, JPEG 2000, VRT and whatever else GDAL reads."""
 
+import itertools
 import math
 import os
 import threading
@@ -39,19 +40,20 @@ def open_raster(path: Path) -> Stored:
         path = _beside_header(path)
     with _open(path) as dataset:
         _check(dataset, path)
-        levels = [_pixels(dataset, path)]
+        levels, masks = [_pixels(dataset, path)], [_mask_band(dataset, path)]
         for level in range(len(dataset.overviews(1))):
             with _open(path, level) as overview:
                 levels.append(_pixels(overview, path, level))
+                masks.append(_mask_band(overview, path, level))
         roles = dataset.colorinterp
         alpha = roles.index(ColorInterp.alpha) if ColorInterp.alpha in roles else None
-        has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        mask = tuple(filter(None, itertools.takewhile(bool, masks)))
         stored = Stored(
             tuple(levels),
             "CYX",
             channel_names=_band_names(dataset),
             nodata=dataset.nodatavals,
-            masks=(_mask_band(dataset, path),) if has_mask else (),
+            masks=(mask,) if mask else (),
             alpha=alpha,
             colour_by_default=True,
             palette=_palette(dataset),
@@ -158,8 +160,11 @@ def _read_pixels(
     return out
 
 
-def _mask_band(dataset: Any, path: Path) -> LazyArray:
-    read = partial(_read_mask, Handles(partial(_open, path)))
+def _mask_band(dataset: Any, path: Path, level: int | None = None) -> LazyArray | None:
+    flags = dataset.mask_flag_enums[0]
+    if MaskFlags.per_dataset not in flags or MaskFlags.alpha in flags:
+        return None
+    read = partial(_read_mask, Handles(partial(_open, path, level)))
     chunks = dataset.block_shapes[0]
     return cached(LazyArray(dataset.shape, np.dtype(np.uint8), chunks, read))
 

@@ -1,6 +1,7 @@
 """OME-Zarr from 0.1 on, and plain Zarr arrays."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -87,8 +88,16 @@ def _scales(holder: dict[str, Any]) -> list[list[float]]:
 def _pixels(array: Any) -> LazyArray:
     check_shape(array.shape)
     check_block(array.chunks, array.dtype.itemsize)
+    if array.metadata.zarr_format == 2 and _has_nested_chunks(array):
+        # Early OME-Zarr nested its chunks without saying so; they would read as zeros.
+        nested = replace(array.metadata, dimension_separator="/")
+        array = zarr.Array(zarr.AsyncArray(nested, array.store_path))
     dtype = array.dtype.newbyteorder("=")
     return cached(LazyArray(array.shape, dtype, array.chunks, partial(_read, array)))
+
+
+def _has_nested_chunks(array: Any) -> bool:
+    return bool((array.store.root / array.path / "0").is_dir())
 
 
 def _read(array: Any, window: Window) -> Array:

@@ -26,7 +26,7 @@ def open_picture(path: Path, upright: bool = True) -> Stored:
             each = ImageSequence.Iterator(picture)
             stack = [np.asarray(frame.convert("RGBA")) for frame in each]
             return Stored((in_memory(np.stack(stack)),), "TYXC", alpha=3, rgb=True)
-        if _has_deep_channels(picture, path):
+        if _is_past_pillow(picture, path):
             return _with_channels(imagecodecs.png_decode(path.read_bytes()))
         if upright:
             ImageOps.exif_transpose(picture, in_place=True)
@@ -34,8 +34,7 @@ def open_picture(path: Path, upright: bool = True) -> Stored:
             indices = in_memory(np.array(picture))
             return Stored((indices,), "YX", palette=_palette(picture))
         if len(picture.getbands()) == 1:
-            nodata = (picture.info.get("transparency"),)
-            return Stored((in_memory(np.array(picture)),), "YX", nodata=nodata)
+            return Stored((in_memory(np.array(picture)),), "YX")
         if picture.mode == "LA":
             return _with_channels(np.array(picture))
         mode = "RGBA" if picture.has_transparency_data else "RGB"
@@ -53,12 +52,13 @@ def _opened(path: Path) -> PIL.Image.Image:
             PIL.Image.MAX_IMAGE_PIXELS = limit
 
 
-def _has_deep_channels(picture: PIL.Image.Image, path: Path) -> bool:
-    """Whether this is a 16-bit PNG of several channels, which Pillow cuts to 8."""
-    if picture.format != "PNG" or len(picture.getbands()) == 1:
+def _is_past_pillow(picture: PIL.Image.Image, path: Path) -> bool:
+    """Pillow cuts 16-bit colour to 8 bits, and misses a 4-bit transparent grey."""
+    if picture.format != "PNG" or picture.mode == "P":
         return False
     with path.open("rb") as file:
-        return file.read(_PNG_BIT_DEPTH_AT + 1)[-1] == 16
+        is_deep = file.read(_PNG_BIT_DEPTH_AT + 1)[-1] == 16
+    return "transparency" in picture.info or (is_deep and len(picture.getbands()) > 1)
 
 
 def _with_channels(pixels: Array) -> Stored:

@@ -39,12 +39,11 @@ _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 # How tifffile's log says that pixels are lost; it carries on with fewer, or zeros.
 _SIGNS_OF_LOSS = (
     "invalid page offset",
-    "invalid offset to first page",
-    "corrupted",
-    "missing",
-    "failed to read",
-    "incorrect Strip",
-    "incorrect Tile",
+    "invalid offset to",
+    "corrupted tag list",
+    "Missing data are zeroed",
+    "series is missing files",
+    "<tifffile.TiffTag 270",
 )
 
 
@@ -57,7 +56,9 @@ def open_tiff(path: Path) -> Stored:
             code in series.keyframe.tags for code in MAP_TAGS
         )
         one_page = series.size == series.keyframe.size and index == 0
-        if one_page and is_map and not _written_plane_by_plane(tiff):
+        # tifffile decodes subsampled colour only within JPEG.
+        needs_gdal = series.keyframe.is_subsampled and not _is_jpeg(series.keyframe)
+        if one_page and (is_map or needs_gdal) and not _written_plane_by_plane(tiff):
             from napari_treecut.io.readers.gdal import open_raster
 
             return open_raster(path)
@@ -78,7 +79,7 @@ def _refusing_lost_pixels() -> Iterator[None]:
             return True
         message = record.getMessage()
         if any(sign in message for sign in _SIGNS_OF_LOSS):
-            losses.append(message.rpartition("> ")[2])
+            losses.append(message.rpartition("> ")[2].split(". Missing")[0])
         return False
 
     logger = logging.getLogger("tifffile")
@@ -88,7 +89,9 @@ def _refusing_lost_pixels() -> Iterator[None]:
     finally:
         logger.removeFilter(note)
         if losses:
-            raise Refusal(f"the file is truncated or damaged ({losses[0]}).")
+            raise Refusal(
+                f"the file is truncated or damaged, or a part is missing ({losses[0]})."
+            )
 
 
 def _main_series(tiff: Any) -> int:
@@ -113,6 +116,14 @@ def _written_plane_by_plane(tiff: Any) -> bool:
 def _check(series: Any) -> None:
     check_shape(series.shape)
     key = series.keyframe
+    if key.is_imagej and series.size == key.size and key.is_contiguous:
+        # Past 4 GiB, ImageJ lists only the first plane, and the others just follow.
+        planes, size = (
+            key.parent.imagej_metadata.get("images", 1),
+            key.parent.filehandle.size,
+        )
+        if size > key.dataoffsets[0] + 1.5 * key.nbytes:
+            check_length(planes * key.nbytes, size)
     if series.dataoffset is not None:
         check_length(series.dataoffset + series.nbytes, key.parent.filehandle.size)
         return
@@ -166,12 +177,15 @@ def _channels_joined(stored: Stored) -> Stored:
     return replace(stored, levels=levels, axes=axes, alpha=None, rgb=False)
 
 
+def _is_jpeg(page: Any) -> bool:
+    return page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+
+
 def _is_rgb(page: Any, alphas: int) -> bool | None:
     if page.samplesperpixel == 1:
         return None
-    from_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
     is_rgb = page.photometric == PHOTOMETRIC.RGB or (
-        page.photometric == PHOTOMETRIC.YCBCR and from_jpeg
+        page.photometric == PHOTOMETRIC.YCBCR and _is_jpeg(page)
     )
     return bool(is_rgb and page.samplesperpixel - alphas == 3)
 

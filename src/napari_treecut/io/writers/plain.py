@@ -32,7 +32,11 @@ def write_npy(path: Path, job: Job) -> None:
     shape = job.geometry.shape
     if not job.is_lazy:
         with path.open("wb") as file:
-            np.lib.format.write_array(file, job.whole())
+            labels = job.whole()
+            header = np.lib.format.header_data_from_array_1_0(labels)
+            np.lib.format.write_array_header_1_0(file, header)
+            # numpy's own writer would not say that the disk is full.
+            file.write(labels.data)
         return
     np.lib.format.open_memmap(path, "w+", job.dtype, shape)
     if hasattr(os, "posix_fallocate"):
