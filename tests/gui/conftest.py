@@ -1,5 +1,6 @@
 import threading
 
+import npe2
 import pytest
 
 from napari_treecut.gui.worker import THREAD_NAME
@@ -7,6 +8,12 @@ from napari_treecut.samples import random_scene
 
 # Long enough to compile every kernel on a busy machine.
 PATIENCE_S = 300
+
+
+@pytest.fixture(autouse=True, scope="session")
+def plugins():
+    """A viewer finds the installed plugins by itself, but a ViewerModel does not."""
+    npe2.PluginManager.instance().discover()
 
 
 @pytest.fixture(autouse=True)
@@ -40,3 +47,35 @@ def wait(qtbot):
 def scene():
     """A small YXC image of three clear classes, and its truth."""
     return random_scene(0, (96, 96), n_classes=3, separation=8, imbalance=2, blob=10)
+
+
+@pytest.fixture
+def run(wait):
+    """Presses a form's Run button, and returns the layer that it makes."""
+
+    def press(form):
+        form.run_button.native.click()
+        wait(form.bar)
+        layer = form.outputs.latest(form.inputs.image.value)
+        assert layer is not None, form.bar.message
+        return layer
+
+    return press
+
+
+@pytest.fixture
+def geotiff(tmp_path):
+    """Writes CYX bands as a GeoTIFF in UTM zone 33, and returns its path."""
+    import rasterio
+
+    def write(bands, name="map.tif", pixel=30, **profile):
+        path = tmp_path / name
+        count, height, width = bands.shape
+        place = rasterio.Affine(pixel, 0, 500_000, 0, -pixel, 5_000_000)
+        size = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
+        profile = {"driver": "GTiff", "crs": "EPSG:32633", **size, **profile}
+        with rasterio.open(path, "w", transform=place, **profile) as file:
+            file.write(bands)
+        return path
+
+    return write

@@ -96,7 +96,18 @@ def _in_file(layer: Any) -> tuple[Image | None, list[str | None] | None]:
             _files[layer] = None
     if (file := _files[layer]) is None:
         return None, None
+    if _is_band_last_cube(levels_of(layer)[0], file):
+        return file, list("YXC")
     return file, file_positions(layer.data.shape, file.axes, file.data.shape, layer.rgb)
+
+
+def _is_band_last_cube(data: Sliceable, file: Image) -> bool:
+    """With as many bands as rows and columns, only the values tell them apart."""
+    if file.axes != "CYX" or len({*data.shape, *file.data.shape}) > 1:
+        return False
+    middle = data.shape[0] // 2
+    same = np.array_equal(data[middle], file.data[:, middle].T, equal_nan=True)
+    return bool(same) and len(data.shape) == 3
 
 
 def _count(image: Image) -> int:
@@ -138,7 +149,7 @@ def _spread(mask: Sliceable, image: Image, positions: list[str | None]) -> Slice
 
 def _has_alpha(image: Image) -> bool:
     """Whether an RGBA layer's fourth channel is alpha, and not one more band."""
-    stored = Stored((as_lazy(image.data),), image.axes, alpha=3, alpha_by_default=True)
+    stored = Stored((as_lazy(image.data),), image.axes, alpha=3, colour_by_default=True)
     return _count(image) == 4 and bool(with_alpha_as_mask(stored).masks)
 
 

@@ -57,7 +57,7 @@ def opened(paths: Sequence[PathLike]) -> tuple[Any, dict[str, Any], str]:
         "metadata": {FILES_KEY: [str(file.absolute()) for file in files]},
     }
     if image.data.dtype != bool and not (rgb and image.data.dtype == np.uint8):
-        keywords["contrast_limits"] = _contrast_limits(raster)
+        keywords["contrast_limits"] = _contrast_limits(image)
     return levels if len(levels) > 1 else levels[0], keywords, "image"
 
 
@@ -94,18 +94,20 @@ def _shown(level: Sliceable) -> Any:
     return da.from_array(level, tuple(chunks), name=False, fancy=False, meta=meta)
 
 
-def _contrast_limits(raster: Raster) -> list[float] | None:
+def _contrast_limits(image: Image) -> list[float] | None:
     """Of the valid pixels, so that a border of -9999 does not wash the image out."""
-    if raster.is_lazy and not raster.overviews:
-        middle = [slice(max(0, n // 2 - 512), n // 2 + 512) for n in raster.shape[2:]]
-        key = raster.grid.own_index([slice(1), slice(1), *middle])
-        if "C" in raster.image.axes:
-            key.insert(raster.image.axes.index("C"), slice(None))
-        part = raster.image.data[tuple(key)]
-        raster = Raster(Image(part, raster.image.axes, nodata=raster.image.nodata))
+    level = (image.data, *image.overviews)[-1]
+    if not isinstance(level, np.ndarray):
+        level = level[tuple(map(_middle, level.shape, image.axes))]
     with suppress(ValueError):
-        values = survey((raster, *raster.overviews)[-1], _CONTRAST_PIXELS).values
+        raster = Raster(Image(level, image.axes, nodata=image.nodata))
+        values = survey(raster, _CONTRAST_PIXELS).values
         low, high = np.quantile(values, [0.001, 0.999]).tolist()
         if low < high:
             return [low, high]
     return None
+
+
+def _middle(length: int, axis: str) -> slice:
+    kept = min(length, {"Y": _CHUNK_SIDE, "X": _CHUNK_SIDE, "C": 8}.get(axis, 1))
+    return slice((length - kept) // 2, (length + kept) // 2)

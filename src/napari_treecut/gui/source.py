@@ -12,7 +12,7 @@ from napari_treecut.gui.layer_image import layer_axes, layer_image, source_paths
 from napari_treecut.gui.placement import Placement
 from napari_treecut.gui.regrid import on_grid, resampled
 from napari_treecut.io import views
-from napari_treecut.io.bands import Bands, select_bands
+from napari_treecut.io.bands import select_bands
 from napari_treecut.io.lazy import LazyArray
 from napari_treecut.io.limits import sides
 from napari_treecut.io.reading import read
@@ -26,14 +26,14 @@ class Source:
     """With all its channels. Its pixels may be lazy views of those in memory."""
     placement: Placement
     in_memory: bool
-    bands: Bands | None = None
+    bands: Sequence[int] | None = None
 
     @classmethod
     def of(
         cls,
         layers: Sequence[Any],
         axes: str | None = None,
-        bands: Bands | None = None,
+        bands: Sequence[int] | None = None,
         mask: Any = None,
     ) -> Self:
         """The channels of all the layers, on the finest of their grids.
@@ -54,7 +54,7 @@ class Source:
         placement = min(places, key=_coarseness)
         image = images[0]
         if len(layers) > 1:
-            image = _combined(layers, images, places, placement)
+            image = _combined(layers, images, places, placement, bands)
         if mask is not None:
             masks = [m for m in (image.mask, on_grid(mask, placement)) if m is not None]
             image = replace(image, mask=views.all_of(list(map(as_lazy, masks))))
@@ -86,6 +86,7 @@ def _combined(
     images: Sequence[Image],
     places: Sequence[Placement],
     grid: Placement,
+    bands: Sequence[int] | None,
 ) -> Image:
     """One image whose first axis holds the channels of them all."""
     finest = images[places.index(grid)]
@@ -93,34 +94,33 @@ def _combined(
         image.georeference for image in images
     ):
         # Their files know how they lie on each other, and the viewer may not.
-        bands = read([path for x in layers for path in source_paths(x)], lazy=True)
-        return replace(bands, name=images[0].name)
-    parts, masks = [], []
+        files = read([path for x in layers for path in source_paths(x)], lazy=True)
+        return replace(files, name=images[0].name)
+    parts, masks, first = [], [], 0
+    same_nodata = len({repr(image.nodata) for image in images}) == 1
     for image, place in zip(images, places, strict=True):
         levels, own_masks = _on_common_grid(image, place, grid, finest.name)
+        count = levels[0].shape[0]
+        used = [c for c in range(count) if bands is None or first + c in bands]
+        if image.nodata is not None and not same_nodata:
+            planes = (views.fixed(levels[0], {0: channel}) for channel in used)
+            own_masks += [views.other_than(plane, image.nodata) for plane in planes]
         parts.append(levels)
-        masks += own_masks
+        masks += own_masks if used else []
+        first += count
     pyramid = [
         views.joined(level, 0)
         for level in zip(*parts, strict=False)
         if len({part.shape[1:] for part in level}) == 1
     ]
-    nodata = {repr(image.nodata): image.nodata for image in images}
-    if len(nodata) > 1:
-        masks += [
-            views.other_than(views.fixed(levels[0], {0: channel}), image.nodata)
-            for image, levels in zip(images, parts, strict=True)
-            for channel in range(levels[0].shape[0])
-            if image.nodata is not None
-        ]
     return replace(
         finest,
         data=pyramid[0],
         overviews=tuple(pyramid[1:]),
         axes="C" + finest.axes.replace("C", ""),
         channel_names=_names(images, [levels[0].shape[0] for levels in parts]),
-        nodata=finest.nodata if len(nodata) == 1 else None,
-        mask=views.all_of(masks),
+        nodata=finest.nodata if same_nodata else None,
+        mask=views.all_of(masks) if masks else None,
         rgb=None,
         name=images[0].name,
     )

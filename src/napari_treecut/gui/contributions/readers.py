@@ -20,23 +20,23 @@ from napari_treecut.gui.source import Source
 from napari_treecut.gui.viewers import unwrapped
 from napari_treecut.io.formats import is_image
 
-Paths = str | Sequence[str]
+Paths = str | Path | Sequence[str]
 Reader = Callable[[Paths], list[LayerData]]
 
 _SAME_IMAGE = 0.1
 """How far the means on an image may be from those saved, in noise deviations."""
 
 
-def raster_reader(paths: Paths) -> Reader | None:
-    return _read_raster if all(map(is_image, _listed(paths))) else None
+def raster_reader(path: Paths) -> Reader | None:
+    return _read_raster if all(map(is_image, _listed(path))) else None
 
 
-def result_reader(paths: Paths) -> Reader:
+def result_reader(path: Paths) -> Reader:
     return _read_results
 
 
 def _listed(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str) else [Path(path) for path in paths]
+    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
 
 
 def _read_raster(paths: Paths) -> list[LayerData]:

@@ -1,29 +1,30 @@
 """Shows what each axis of a layer was taken to be, and lets the user correct it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from magicgui.widgets import ComboBox, Container
 from psygnal import Signal
 
-from napari_treecut.gui.forms.fields import shrinkable
+from napari_treecut.gui.forms.fields import row, shrinkable
 
 _NAMES = {"T": "time", "C": "channels", "Z": "slices", "Y": "rows", "X": "columns"}
+_PER_ROW = 3
 
 
-class AxesRow(Container[ComboBox]):
+class AxesRow(Container[Any]):
     """A box for each axis. Picking a letter that another axis has swaps the two."""
 
     corrected = Signal()
 
     def __init__(self) -> None:
-        super().__init__(layout="horizontal", labels=False, label="Axes")
+        super().__init__(labels=False, label="Axes")
         self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(2)
         self._letters = ""
-        for _ in _NAMES:
-            box = shrinkable(ComboBox(choices=list(_NAMES), visible=False))
+        self.boxes = [shrinkable(ComboBox(choices=list(_NAMES))) for _ in _NAMES]
+        for box in self.boxes:
             box.changed.connect(self._on_picked)
-            self.append(box)
+        self.extend([row(*self.boxes[:_PER_ROW]), row(*self.boxes[_PER_ROW:])])
 
     @property
     def letters(self) -> str:
@@ -36,7 +37,8 @@ class AxesRow(Container[ComboBox]):
 
     def display(self, letters: str, shape: Sequence[int], rgb: bool) -> None:
         """``rgb`` fixes the last axis: napari has taken it for colours."""
-        for axis, box in enumerate(self):
+        self[-1].native.setHidden(len(letters) <= _PER_ROW)
+        for axis, box in enumerate(self.boxes):
             box.native.setHidden(axis >= len(letters))
             if axis < len(letters):
                 colours = rgb and axis == len(letters) - 1
@@ -52,7 +54,7 @@ class AxesRow(Container[ComboBox]):
 
     def _set(self, letters: str) -> None:
         self._letters = letters
-        for box, letter in zip(self, letters, strict=False):
+        for box, letter in zip(self.boxes, letters, strict=False):
             with box.changed.blocked():
                 box.value = letter
             box.tooltip = (
@@ -61,7 +63,7 @@ class AxesRow(Container[ComboBox]):
             )
 
     def _on_picked(self) -> None:
-        for box, old in zip(self, self._letters, strict=False):
+        for box, old in zip(self.boxes, self._letters, strict=False):
             if (new := box.value) != old:
                 self.letters = self._letters.translate(
                     str.maketrans(old + new, new + old)

@@ -29,9 +29,9 @@ class LayerChoice(ComboBox):
     def __init__(
         self, layers: Callable[[], Iterable[Any]], none: str = "", **keywords: Any
     ) -> None:
-        first = [(none, None)] if none else []
-        self._offered = lambda: [*first, *((x.name, x) for x in layers())]
-        super().__init__(choices=self._offered(), **keywords)
+        self.null_string = none
+        self._offered = lambda: [(layer.name, layer) for layer in layers()]
+        super().__init__(choices=self._offered(), nullable=bool(none), **keywords)
         shrinkable(self)
 
     def reset_choices(self, *_: Any) -> None:
@@ -95,8 +95,11 @@ def row(*widgets: Widget, label: str = "") -> Container[Any]:
     return _tight(Container(widgets=widgets, layout="horizontal", labels=False), label)
 
 
-def column(*widgets: Widget, labels: bool = True) -> Container[Any]:
-    return _tight(Container(widgets=widgets, labels=labels), "")
+def column(*widgets: Widget) -> Container[Any]:
+    container: Container[Any] = Container()
+    # magicgui lines up the labels of only those widgets that are added later.
+    container.extend(widgets)
+    return _tight(container, "")
 
 
 def _tight(container: Container[Any], label: str) -> Container[Any]:
@@ -105,22 +108,22 @@ def _tight(container: Container[Any], label: str) -> Container[Any]:
 
 
 def option_field(option: Option) -> Any:
-    """The widget for a method's option. An optional number is automatic at 0."""
+    """The widget for a method's option. An optional count is automatic at 0."""
     shared = {"name": option.name, "label": option.label, "tooltip": option.help}
     if option.choices:
         return ComboBox(choices=option.choices, value=option.default, **shared)
     if option.kind is bool:
         return CheckBox(value=option.default, **shared)
-    field = (SpinBox if option.kind is int else FloatSpinBox)(
-        value=option.default or 0,
-        min=0 if option.default is None else option.minimum,
-        max=option.maximum or _LARGEST_SPIN,
-        **shared,
-    )
-    if option.default is None:
-        field.native.setSpecialValueText("automatic")
+    largest = option.maximum or _LARGEST_SPIN
+    if option.default is not None:
+        box = SpinBox if option.kind is int else FloatSpinBox
+        return box(value=option.default, min=option.minimum, max=largest, **shared)
+    # magicgui's SpinBox cannot show a word in place of its least value.
+    field = FloatSpinBox(value=0, min=0, max=largest, step=1, **shared)
+    field.native.setDecimals(0)
+    field.native.setSpecialValueText("automatic")
     return field
 
 
 def option_value(option: Option, field: Any) -> Any:
-    return field.value or None if option.default is None else field.value
+    return round(field.value) or None if option.default is None else field.value

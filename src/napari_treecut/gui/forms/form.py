@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _FOLD_TEXTS = ("More options", "Fewer options")
 _LEAST_FOLD_HEIGHT = 120
+_LEAST_WIDTH = 340
 
 
 class Form(Container[Any]):
@@ -25,6 +26,7 @@ class Form(Container[Any]):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__(labels=False)
+        self.min_width = _LEAST_WIDTH
         self.viewer = unwrapped(viewer)
         self.bar = TaskBar()
         self.inputs = Inputs(self.viewer, self.bar)

@@ -90,8 +90,7 @@ class Inputs:
 
     def source(self) -> Source:
         """All that is picked, or a ValueError that says what is amiss."""
-        bands = sorted(self.bands.value) or None
-        return replace(self._whole(self.mask.value), bands=bands)
+        return self._source(sorted(self.bands.value) or None, self.mask.value)
 
     def open(self, paths: Sequence[PathLike]) -> None:
         """Add a file, or several as the bands of one image, and pick it."""
@@ -114,7 +113,7 @@ class Inputs:
             return
         try:
             self.axes.display(self._letters(layer), layer.data.shape, layer.rgb)
-            image = self._whole(None).image
+            image = self._source(None, None).image
         except ValueError as error:
             self.summary.say(str(error))
             return
@@ -130,10 +129,10 @@ class Inputs:
         self.spacing.native.setPlaceholderText(steps or "equal")
         self.summary.say(self._described(image, count))
 
-    def _whole(self, mask: Any) -> Source:
+    def _source(self, bands: list[int] | None, mask: Any) -> Source:
         if not (layers := self.layers):
             raise ValueError("There is no Image layer: open an image first.")
-        source = Source.of(layers, self._letters(layers[0]), mask=mask)
+        source = Source.of(layers, self._letters(layers[0]), bands, mask)
         nodata = _numbers(self.nodata.value, "no-data value", most=1)
         spacing = _numbers(self.spacing.value, "spacing", most=3)
         given = InputOptions(nodata=nodata[0] if nodata else None, spacing=spacing)

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import rasterio
+import tifffile
+
+import napari_treecut as tc
+from napari_treecut.gui.result.layer import result_of
+
+PLUGIN = "napari-treecut"
+
+
+@pytest.fixture
+def mapped(viewer, dock, run, scene, geotiff):
+    """A result of a dragged-in GeoTIFF, with a name and some paint."""
+    viewer.open(
+        geotiff(np.moveaxis(scene[0], -1, 0), interleave="band"), scale=(1, 2, 2)
+    )
+    form = dock("TS-MRF/K")
+    form.classes.value = 3
+    layer = run(form)
+    result_of(layer).edit(lambda seg: seg.rename(2, "water"))
+    layer.paint((5, 5), 3)
+    return layer
+
+
+def test_saving_keeps_the_map_the_names_and_the_paint(mapped, tmp_path):
+    for name in ("out.tif", "out.ome.tif", "out.ome.zarr", "out.png"):
+        assert mapped.save(str(tmp_path / name), plugin=PLUGIN) == [
+            str(tmp_path / name)
+        ]
+        np.testing.assert_array_equal(tc.read_labels(tmp_path / name), mapped.data)
+    with rasterio.open(tmp_path / "out.tif") as file:
+        assert (file.crs.to_epsg(), file.transform.c, file.res) == (
+            32633,
+            500_000,
+            (30, 30),
+        )
+    for name in ("out.csv", "out.geojson"):
+        mapped.save(str(tmp_path / name))
+        assert "water" in (tmp_path / name).read_text()
+
+
+def test_saving_never_replaces_an_open_image(mapped, tmp_path):
+    before = (tmp_path / "map.tif").read_bytes()
+    with pytest.warns(UserWarning, match="not a valid writer"):
+        mapped.save(str(tmp_path / "map.tif"), plugin=PLUGIN)
+    assert (tmp_path / "map.tif").read_bytes() == before
+
+
+def test_any_labels_layer_can_be_saved(viewer, tmp_path):
+    labels = np.arange(240).reshape(2, 10, 12) * 1000
+    viewer.add_labels(labels).save(str(tmp_path / "out.tif"), plugin=PLUGIN)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), labels)
+
+
+def test_a_result_reopens_on_its_own_image(viewer, mapped, scene, tmp_path):
+    mapped.save(path := str(tmp_path / "saved.treecut"))
+    viewer.add_image(scene[0][::-1], name="another of that shape")
+    [layer] = viewer.open(path, plugin=None)
+    np.testing.assert_array_equal(layer.data, mapped.data)
+    assert (layer.name, list(layer.scale)) == ("saved", [2, 2])
+    sure = [result_of(x).segmentation.confidence() for x in (layer, mapped)]
+    np.testing.assert_array_equal(*sure)
+
+
+def test_a_result_is_editable_without_its_image(viewer, mapped, tmp_path):
+    mapped.save(path := str(tmp_path / "saved.treecut"))
+    viewer.layers.clear()
+    [layer] = viewer.open(path, plugin=None)
+    assert list(layer.scale) == [30, 30]
+    result_of(layer).edit(lambda seg: seg.merge(2, 1))
+    assert set(np.unique(layer.data)) == {2, 3}
+    assert result_of(layer).segmentation.node(2).name == "water"
+
+
+def test_an_envi_cube_opens_by_dragging(viewer, geotiff):
+    bands = np.arange(6 * 20 * 30, dtype=np.int16).reshape(6, 20, 30)
+    path = geotiff(bands, "cube.bil", driver="ENVI", interleave="bil")
+    [layer] = viewer.open(path, plugin=None)
+    np.testing.assert_array_equal(layer.data, bands)
+    assert list(layer.scale) == [1, 30, 30]
+
+
+def test_the_open_button_adds_and_picks_a_file(viewer, dock, wait, tmp_path):
+    np.save(path := tmp_path / "bare.npy", np.zeros((64, 64, 6)))
+    viewer.add_image(np.zeros((8, 8)))
+    form = dock("TS-MRF/B")
+    form.inputs.open([path])
+    wait(form.bar)
+    assert form.inputs.image.value.data.shape == (6, 64, 64)
+    path.write_bytes(b"")
+    form.inputs.open([path])
+    wait(form.bar)
+    assert form.bar.message == f"{path}: the file is empty."

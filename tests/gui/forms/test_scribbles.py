@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import napari_treecut as tc
+from napari_treecut.gui.result.layer import result_of
+
+NUMBERS = np.array([0, 5, 2, 9])
+
+
+@pytest.fixture
+def form(viewer, dock, scene):
+    viewer.add_image(scene[0], scale=(3, 3))
+    form = dock("TS-MRF/K")
+    form.scribbles.new_button.native.click()
+    return form
+
+
+@pytest.fixture
+def settled(form, qtbot, wait):
+    """Waits for the run that a stroke starts, and returns its layer."""
+
+    def settle():
+        qtbot.wait(50)
+        wait(form.bar)
+        return form.outputs.latest(form.inputs.image.value)
+
+    return settle
+
+
+@pytest.fixture
+def dab(form, scene):
+    def paint(kind):
+        depth = ndimage.distance_transform_edt(scene[1] == kind)
+        centre = np.unravel_index(depth.argmax(), depth.shape)
+        form.scribbles.layer.value.brush_size = 5
+        form.scribbles.layer.value.paint(centre, int(NUMBERS[kind]))
+
+    return paint
+
+
+def test_each_stroke_updates_one_result(viewer, form, scene, dab, settled):
+    strokes = form.scribbles.layer.value
+    dab(1)
+    assert settled() is None
+    assert "another class" in form.bar.message
+    dab(2)
+    layer = settled()
+    dab(3)
+    assert settled() is layer
+    assert tc.evaluate(layer.data, NUMBERS[scene[1]], match=False).accuracy > 0.98
+    assert list(viewer.layers)[1:] == [layer, strokes]
+    assert (viewer.layers.selection.active, strokes.mode) == (strokes, "paint")
+    np.testing.assert_allclose(layer.get_color(9), strokes.get_color(9), atol=0.01)
+    strokes.undo()
+    assert set(np.unique(settled().data)) == {2, 5}
+
+
+def test_names_outlast_a_stroke_and_edits_are_kept(viewer, dab, settled):
+    dab(1), dab(2)
+    first = settled()
+    result_of(first).edit(lambda seg: seg.rename(5, "water"))
+    dab(3)
+    second = settled()
+    assert first in viewer.layers
+    assert 9 not in first.data
+    assert result_of(second).segmentation.node(5).name == "water"
+
+
+def test_strokes_wait_for_run_if_told_to(form, dab, settled, run):
+    form.scribbles.live.value = False
+    dab(1), dab(2)
+    assert settled() is None
+    assert set(np.unique(run(form).data)) == {2, 5}
+
+
+def test_a_closed_form_follows_no_strokes(viewer, form, dab, settled):
+    strokes = form.scribbles.layer.value
+    dab(1)
+    viewer.window.remove_dock_widget(form.native)
+    strokes.paint((5, 5), 2)
+    assert settled() is None
+
+
+def test_an_empty_layer_steers_nothing(form, run, scene):
+    expected = tc.tsmrf_k(scene[0], channel_axis=-1).labels
+    np.testing.assert_array_equal(run(form).data, expected)

@@ -1,0 +1,271 @@
+import json
+
+import dask.array as da
+import numpy as np
+import PIL.Image
+import pytest
+import tifffile
+import xarray
+from napari.components import ViewerModel
+from napari.layers import Image, Labels
+
+import napari_treecut as tc
+from napari_treecut.core.raster import Raster
+from napari_treecut.gui.layer_image import layer_axes
+from napari_treecut.gui.opening import opened
+from napari_treecut.gui.source import Source
+
+
+def noise(*shape, dtype=np.uint8):
+    return np.random.default_rng(0).integers(1, 250, shape).astype(dtype)
+
+
+def dragged(path, **keywords):
+    return ViewerModel().open(path, plugin="napari", **keywords)[0]
+
+
+def by_button(*paths):
+    data, keywords, _ = opened(paths)
+    return Image(data, **keywords)
+
+
+def pixels(image):
+    """The values and the validity that a method would see."""
+    raster = Raster.open(image)
+    blocks = [raster.read(raster.whole(frame)) for frame in range(raster.shape[0])]
+    return np.array([b.values for b in blocks]), np.array([b.valid for b in blocks])
+
+
+def valid(*layers, **keywords):
+    return pixels(Source.of(layers, **keywords).load())[1].squeeze()
+
+
+def assert_reads_as_its_file(layer, path, tolerance=0):
+    image, file = Source.of([layer]).load(), tc.read(path)
+    (values, inside), expected = pixels(image), pixels(file)
+    np.testing.assert_allclose(values, expected[0], rtol=0, atol=tolerance)
+    np.testing.assert_array_equal(inside, expected[1])
+    for name in ("channel_names", "georeference", "unit"):
+        assert getattr(image, name) == getattr(file, name)
+    assert Raster.open(image).spacing == Raster.open(file).spacing
+
+
+@pytest.mark.parametrize(
+    ("shape", "keywords", "axes"),
+    [
+        ((64, 64), {}, "YX"),
+        ((64, 64, 3), {}, "YXC"),
+        ((20, 20, 3), {}, "YXC"),
+        ((64, 64, 6), {}, "YXC"),
+        ((3, 64, 64), {}, "CYX"),
+        ((3, 64, 64), {"scale": (5, 1, 1)}, "ZYX"),
+        ((40, 64, 64), {}, "ZYX"),
+        ((40, 64, 64), {"axis_labels": ("band", "y", "x")}, "CYX"),
+        ((9, 2, 64, 64), {}, "ZCYX"),
+        ((2, 9, 64, 64), {}, "CZYX"),
+        ((9, 8, 64, 64), {}, "TZYX"),
+        ((9, 64, 64, 3), {}, "ZYXC"),
+        ((7, 9, 8, 16, 16), {}, "TZCYX"),
+        ((1, 1, 1, 16, 16), {}, "TCZYX"),
+    ],
+)
+def test_axes_without_a_file(shape, keywords, axes):
+    assert layer_axes(Image(np.zeros(shape), **keywords)).letters == axes
+
+
+def test_an_xarray_names_its_axes():
+    array = xarray.DataArray(noise(3, 32, 32), dims=("time", "y", "x"))
+    image = Source.of([Image(array)]).load()
+    assert image.axes == "TYX"
+    assert isinstance(image.data, np.ndarray)
+
+
+@pytest.mark.parametrize("open_layer", [dragged, by_button])
+@pytest.mark.parametrize("interleave", ["band", "pixel"])
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 6, 30])
+def test_a_geotiff_keeps_its_bands_and_border(geotiff, count, interleave, open_layer):
+    bands = noise(count, 40, 50, dtype=np.float32)
+    bands[:, :5] = -9999
+    path = geotiff(bands, nodata=-9999, interleave=interleave)
+    layer = open_layer(path)
+    assert_reads_as_its_file(layer, path)
+    assert not layer_axes(layer).guessed
+    np.testing.assert_array_equal(valid(layer), bands[0] != -9999)
+
+
+def test_the_open_button_sets_the_contrast_by_the_valid_pixels(geotiff):
+    bands = noise(2, 40, 50, dtype=np.float32)
+    bands[:, :5] = -9999
+    assert by_button(geotiff(bands, nodata=-9999)).contrast_limits[0] > 0
+
+
+def test_a_square_cube_keeps_its_channel_axis(geotiff):
+    path = geotiff(noise(20, 20, 20), interleave="pixel")
+    assert_reads_as_its_file(dragged(path), path)
+    assert_reads_as_its_file(by_button(path), path)
+
+
+@pytest.mark.parametrize("open_layer", [dragged, by_button])
+def test_imagej_spacing_is_recovered(tmp_path, open_layer):
+    path = tmp_path / "stack.tif"
+    metadata = {"axes": "ZCYX", "spacing": 5, "unit": "um"}
+    stack = noise(3, 6, 32, 40)
+    tifffile.imwrite(path, stack, imagej=True, resolution=(5, 5), metadata=metadata)
+    assert_reads_as_its_file(open_layer(path), path)
+
+
+def test_the_layers_scale_overrides_the_files(tmp_path):
+    path = tmp_path / "stack.tif"
+    tifffile.imwrite(path, noise(6, 32, 40), imagej=True, metadata={"axes": "ZYX"})
+    layer = dragged(path, scale=(2, 500, 500), units=("um", "nm", "nm"))
+    image = Source.of([layer]).load()
+    assert (image.spacing, image.unit) == ((2000, 500, 500), "nm")
+
+
+@pytest.mark.parametrize("mode", ["LA", "RGBA"])
+def test_alpha_is_a_mask(tmp_path, mode):
+    picture = noise(40, 50, len(mode))
+    picture[..., -1] = 255
+    picture[:7, :, -1] = 0
+    PIL.Image.fromarray(picture).save(path := tmp_path / "picture.png")
+    assert_reads_as_its_file(dragged(path), path)
+
+
+def test_a_fourth_channel_is_alpha_only_if_it_looks_so():
+    picture = noise(40, 50, 4)
+    assert Source.of([Image(picture)]).load().data.shape[-1] == 4
+    picture[..., 3] = np.where(np.arange(50) < 9, 0, 255)
+    assert Source.of([Image(picture)]).load().data.shape[-1] == 3
+    np.testing.assert_array_equal(valid(Image(picture)), picture[..., 3] > 0)
+
+
+def test_a_palette_tiff_gives_its_colours(tmp_path):
+    palette = 257 * noise(3, 256, dtype=np.uint16)
+    tifffile.imwrite(path := tmp_path / "p.tif", noise(40, 50), colormap=palette)
+    assert_reads_as_its_file(dragged(path), path)
+
+
+def test_changed_pixels_are_the_ones_used(geotiff):
+    layer = dragged(geotiff(noise(1, 40, 50), nodata=0))
+    layer.data = layer.data // 2
+    np.testing.assert_array_equal(Source.of([layer]).load().data, layer.data)
+
+
+def test_a_file_that_is_gone_leaves_the_layer_usable(geotiff):
+    layer = dragged(path := geotiff(noise(1, 40, 50)))
+    path.unlink()
+    assert valid(layer).all()
+
+
+def test_a_duplicate_keeps_its_file(geotiff):
+    from napari.layers._layer_actions import _duplicate_layer
+
+    viewer = ViewerModel()
+    viewer.open(geotiff(noise(1, 40, 50), nodata=7), plugin="napari")
+    _duplicate_layer(viewer.layers)
+    assert Source.of([viewer.layers[1]]).image.nodata == 7
+
+
+def test_split_channels_keep_their_file(geotiff):
+    bands = noise(3, 40, 50)
+    bands[1, :4] = 0
+    path = geotiff(bands, nodata=0, interleave="band", photometric="minisblack")
+    layers = ViewerModel().open(path, plugin="napari", channel_axis=0)
+    np.testing.assert_array_equal(valid(*layers), bands.all(axis=0))
+
+
+def test_a_stack_of_files_keeps_their_nodata(geotiff):
+    bands = noise(2, 40, 50)
+    bands[1, :4] = 0
+    paths = [geotiff(bands[i : i + 1], f"{i}.tif", nodata=0) for i in range(2)]
+    np.testing.assert_array_equal(valid(dragged(paths, stack=True)), bands.all(axis=0))
+
+
+def test_layers_become_channels_and_bands_pick_among_them():
+    first, second = noise(40, 50), noise(40, 50, 3, dtype=np.float32) / 7
+    layers = [Image(first, name="dapi"), Image(second, name="stain")]
+    image = Source.of(layers, bands=[0, 2]).load()
+    assert image.channel_names == ("dapi", "stain 2")
+    np.testing.assert_array_equal(image.data, [first, second[..., 1]])
+
+
+def test_a_coarser_layer_is_laid_on_the_finer():
+    coarse = Image(noise(20, 20), scale=(2, 2), translate=(0.5, 0.5))
+    source = Source.of([coarse, Image(noise(40, 50))])
+    values, inside = (array.squeeze() for array in pixels(source.load()))
+    assert source.placement.shape == (40, 50)
+    np.testing.assert_array_equal(
+        values[0, :, :40], np.kron(coarse.data, np.ones((2, 2)))
+    )
+    assert inside[:, :40].all()
+    assert not inside[:, 40:].any()
+
+
+@pytest.mark.parametrize("open_layer", [dragged, by_button])
+def test_band_files_meet_on_the_finest_grid(geotiff, open_layer):
+    paths = [
+        geotiff(noise(1, 20, 25), "B11.tif", 20),
+        geotiff(noise(1, 40, 50), "B04.tif", 10),
+    ]
+    source = Source.of([open_layer(path) for path in paths])
+    assert source.placement.shape == (40, 50)
+    np.testing.assert_array_equal(source.load().data, tc.read(paths).data)
+
+
+def test_each_layers_nodata_counts_only_for_its_own_bands(geotiff):
+    bands = noise(2, 40, 50)
+    bands[0, :3], bands[0, 10], bands[1, -3:] = 0, 255, 255
+    first = dragged(geotiff(bands[:1], "a.tif", nodata=0))
+    second = dragged(geotiff(bands[1:], "b.tif", nodata=255))
+    np.testing.assert_array_equal(
+        valid(first, second), (bands[0] > 0) & (bands[1] < 255)
+    )
+
+
+def test_a_band_that_is_not_used_masks_nothing(geotiff):
+    first = dragged(geotiff(noise(1, 40, 50), "a.tif", nodata=0))
+    second = dragged(geotiff(noise(1, 40, 50), "b.tif", nodata=7))
+    assert not valid(first, second).all()
+    assert valid(first, second, bands=[0]).all()
+
+
+def test_layers_of_two_shapes_are_refused_with_both():
+    with pytest.raises(ValueError, match=r"30 × 30.*40 × 50"):
+        Source.of([Image(noise(40, 50)), Image(noise(30, 30))])
+
+
+def test_a_mask_adds_to_the_files(tmp_path):
+    picture, painted = np.full((40, 50, 4), 255, np.uint8), np.zeros((40, 50), int)
+    picture[:7, :, 3], painted[:, :20] = 0, 3
+    PIL.Image.fromarray(picture).save(path := tmp_path / "picture.png")
+    found = valid(dragged(path), mask=Labels(painted))
+    np.testing.assert_array_equal(found, (picture[..., 3] > 0) & (painted > 0))
+
+
+def test_a_pyramid_gives_its_finest_level_and_stays_unread():
+    def unreadable(block):
+        raise AssertionError("read")
+
+    levels = [
+        da.zeros((2, n, n)).map_blocks(unreadable, meta=np.empty((0, 0, 0)))
+        for n in (64, 32)
+    ]
+    layers = [Image(levels, contrast_limits=(0, 1), visible=False) for _ in range(2)]
+    image = Source.of(layers, bands=[0, 3]).load()
+    assert [x.shape for x in (image.data, *image.overviews)] == [
+        (2, 64, 64),
+        (2, 32, 32),
+    ]
+
+
+def test_ordinary_files_read_alike_by_every_route(shared_data):
+    folder = shared_data / "formats"
+    for entry in json.loads((folder / "MANIFEST.json").read_text()):
+        path = folder / entry["path"]
+        if np.prod(entry["labels_shape"]) > 10**6:
+            continue
+        assert_reads_as_its_file(by_button(path), path)
+        # napari cannot open ENVI, and cuts a colour PNG to 8 bits.
+        if path.suffix != ".raw" and path.name != "basn2c16.png":
+            lossy = "JPEG" in entry["what"]
+            assert_reads_as_its_file(dragged(path), path, tolerance=20 * lossy)
