@@ -189,6 +189,21 @@ def test_a_batch_goes_on_past_bad_files_and_lists_them(treecut, command):
     assert len(list(Path("out").iterdir())) == 5 - len(bad) + 1
 
 
+def test_damage_that_shows_during_the_fit_costs_only_its_file(treecut, monkeypatch):
+    monkeypatch.setattr(reading, "LAZY_BYTES", 1000)
+    image, truth = stripes()
+    for name in ("a.tif", "b.tif", "c.tif"):
+        save_map(name, np.moveaxis(image, -1, 0), compress="deflate")
+    data = Path("a.tif").read_bytes()
+    Path("a.tif").write_bytes(data[:2000] + bytes(2000) + data[4000:])
+    status, _, (error,) = treecut("segment a.tif b.tif c.tif -o out")
+    assert (status, error.startswith("treecut: a.tif: the file is damaged")) == (
+        1,
+        True,
+    )
+    assert_labels("out/c.tif", truth)
+
+
 def test_inputs_of_one_name_get_outputs_of_their_own(treecut):
     for name in ("x/im.png", "y/im.png", "y/im.tif"):
         save(name)

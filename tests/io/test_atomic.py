@@ -74,3 +74,10 @@ def test_an_input_is_never_an_output(tmp_path, output):
     check_output(tmp_path / "data" / "beside.tif", inputs=inputs)
     with pytest.raises(ValueError, match="would change the input"):
         check_output(tmp_path / output, overwrite=True, inputs=inputs)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_only_a_file_or_a_folder_is_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="a device or a pipe"):
+        check_output(tmp_path / "pipe", overwrite=True)

@@ -16,6 +16,11 @@ from napari_treecut.io.reading import read
 PIXELS = np.random.default_rng(0).integers(0, 4000, (3, 150, 170), np.uint16)
 
 
+@pytest.fixture(autouse=True)
+def empty_cache(monkeypatch):
+    monkeypatch.setattr(cache, "_BLOCKS", cache._BlockCache())
+
+
 def logged(array, chunks, log):
     def read_window(window):
         log.append(window)
@@ -47,7 +52,7 @@ def test_overlapping_windows_decode_each_block_once_in_bounded_memory(monkeypatc
     assert len(log) == 3
     monkeypatch.setattr(cache, "CACHE_BYTES", PIXELS.nbytes // 2)
     array = cache.cached(logged(PIXELS, (3, 50, 170), log))
-    array[:, 1:], array[:, :10]
+    array[:, 1:], array[:, :50]
     assert len(log) == 3 + 4
 
 
@@ -126,3 +131,13 @@ def test_overviews_have_masks_of_their_own(save_map, kind):
         save_map("a.tif", bands[: 3 + (kind == "alpha")], edit=edit), lazy=True
     )
     np.testing.assert_array_equal(image.overview_masks[0][...], valid[::2, ::2] > 0)
+
+
+def test_planes_that_are_compressed_whole_are_decoded_once(monkeypatch):
+    monkeypatch.setattr(cache, "_LEAST_BLOCK_BYTES", 1)
+    monkeypatch.setattr(cache, "CACHE_BYTES", 1)
+    log = []
+    array = cache.cached(logged(PIXELS, (1, 150, 170), log))
+    for y in range(0, 150, 30):
+        array[:, y : y + 30, :30]
+    assert len(log) == len(PIXELS)

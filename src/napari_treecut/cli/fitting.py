@@ -9,7 +9,7 @@ from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.cli import console
 from napari_treecut.cli.flags import Request
 from napari_treecut.cli.plan import Companions, Task
-from napari_treecut.cli.pooling import pooled
+from napari_treecut.cli.pooling import fitted_to_all
 from napari_treecut.cli.run import Run
 from napari_treecut.core.options import Options
 from napari_treecut.core.progress import Progress
@@ -57,14 +57,12 @@ class Fitting:
         return last
 
     def _together(self, run: Run) -> Segmentation | None:
-        with pooled(run) as raster:
-            if raster is None:
-                return None
+        def fit(raster: Raster) -> Segmentation:
             with console.progress_bar("Fitting", run.request.quiet) as report:
-                model = self._fit(raster, self.options, Progress(report))
-        run.label_all(
-            lambda _, raster, progress: model.apply(raster, progress=progress)
-        )
+                return self._fit(raster, self.options, Progress(report))
+
+        if (model := fitted_to_all(run, fit)) is not None:
+            run.label_all(lambda _, raster, bar: model.apply(raster, progress=bar))
         return model
 
     def _fit(

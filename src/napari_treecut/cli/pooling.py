@@ -1,10 +1,10 @@
 """Many images as one, so that a model can be fitted to them all."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from napari_treecut.cli.plan import Task
 from napari_treecut.cli.run import Run
 from napari_treecut.core.image import Array, Sliceable
 from napari_treecut.core.raster import Raster
+from napari_treecut.io.errors import BadFile
 from napari_treecut.io.lazy import LazyArray, Window
 
+T = TypeVar("T")
 Opener = Callable[[], Raster]
 
 _KEPT_BYTES = 1 << 29
@@ -22,12 +24,29 @@ _KEPT_BYTES = 1 << 29
 _LAZY_BYTES = 1 << 25
 
 
-@contextmanager
-def pooled(run: Run) -> Iterator[Raster | None]:
-    """The readable inputs as the frames of one raster, or ``None`` if none is left.
+def fitted_to_all(run: Run, fit: Callable[[Raster], T]) -> T | None:
+    """Fit the readable inputs as the frames of one raster; ``None`` if none is."""
+    rasters = _with_usual_channels(run, _opened(run))
+    while rasters:
+        first, *others = rasters.values()
+        try:
+            return fit(Raster.series([first, *others]) if others else first)
+        except BadFile as error:
+            # Damage within a large file shows only when its pixels are read.
+            damaged = [t for t in rasters if str(error).startswith(f"{t.name}: ")]
+            if not damaged:
+                raise
+            run.fail(damaged[0], error)
+            del rasters[damaged[0]]
+        finally:
+            _reopened.cache_clear()
+    return None
 
-    The first stay in memory. The rest are read again when their pixels are needed, so
-    that neither memory nor open files grow with the batch.
+
+def _opened(run: Run) -> dict[Task, Raster]:
+    """The first images stay in memory, and the rest are read again when needed.
+
+    So neither memory nor the number of open files grows with the batch.
     """
     rasters: dict[Task, Raster] = {}
     tasks, kept = run.plan.tasks, 0
@@ -36,35 +55,23 @@ def pooled(run: Run) -> Iterator[Raster | None]:
             with run.attempt(task):
                 opener = run.opener(task)
                 raster = opener()
-                _check_readable(raster)
                 data = raster.image.data
                 kept += data.nbytes if isinstance(data, np.ndarray) else _LAZY_BYTES
                 small = kept <= _KEPT_BYTES
                 rasters[task] = raster if small else _read_again(raster, opener)
             report(done / len(tasks))
-    matched = _with_usual_channels(run, rasters)
-    try:
-        yield Raster.series(matched) if len(matched) > 1 else next(iter(matched), None)
-    finally:
-        _reopened.cache_clear()
+    return rasters
 
 
-def _check_readable(raster: Raster) -> None:
-    """A file that fails in the middle of the fit would take the batch with it."""
-    if raster.is_lazy:
-        last = tuple(slice(side - 1, side) for side in raster.image.data.shape)
-        raster.image.data[last]
-
-
-def _with_usual_channels(run: Run, rasters: dict[Task, Raster]) -> list[Raster]:
+def _with_usual_channels(run: Run, rasters: dict[Task, Raster]) -> dict[Task, Raster]:
     """Those that have the channels which most have. The others fail."""
     kinds = Counter(raster.n_channels for raster in rasters.values())
     usual = max(rasters.values(), key=lambda r: kinds[r.n_channels], default=None)
-    matched = []
+    matched = {}
     for task, raster in rasters.items():
         assert usual is not None
         with run.attempt(task):
-            matched.append(raster.matching(usual.n_channels, usual.channel_names))
+            matched[task] = raster.matching(usual.n_channels, usual.channel_names)
     return matched
 
 

@@ -65,20 +65,22 @@ class Run:
 
     @contextmanager
     def attempt(self, task: Task) -> Iterator[None]:
-        """Name the task's file in any failure, and in a batch note it and go on."""
         try:
             yield
         except Exception as error:
-            is_named = isinstance(error, BadFile) or getattr(error, "filename", None)
-            message = console.cause(error)
-            if not is_named:
-                cause = message.removeprefix(f"{task.sources[0].name}: ")
-                message = f"{task.name}: {cause}"
-            if len(self.plan.tasks) == 1:
-                raise ValueError(message) from error
-            self._failures[task] = message
-            if not self.request.quiet:
-                console.say(f"{task.name}: failed")
+            self.fail(task, error)
+
+    def fail(self, task: Task, error: Exception) -> None:
+        """Name the task's file in a failure; in a batch, note it and go on."""
+        message = console.cause(error)
+        if not (isinstance(error, BadFile) or getattr(error, "filename", None)):
+            cause = message.removeprefix(f"{task.sources[0].name}: ")
+            message = f"{task.name}: {cause}"
+        if len(self.plan.tasks) == 1:
+            raise ValueError(message) from error
+        self._failures[task] = message
+        if not self.request.quiet:
+            console.say(f"{task.name}: failed")
 
     def label_all(self, labelling: Labelling) -> None:
         tasks = [task for task in self.plan.tasks if task not in self._failures]

@@ -40,6 +40,8 @@ def check_outputs(
                 f"{path}: writing here would change the input "
                 f"{touched[0] if touched else around[places[0]]}. Choose another name."
             )
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise ValueError(f"{path}: a device or a pipe cannot be written safely.")
         if os.path.lexists(path) and not overwrite:
             raise OutputExists(
                 f"{path} already exists. Choose another name, or allow overwriting "

@@ -68,7 +68,8 @@ def _chunks(labels: Any) -> list[Chunk]:
         for box in itertools.product(*sides)
         if all(start < stop for _, (start, stop) in box)
     ]
-    if labels.ndim > 1:
+    # Wide chunks follow a file in strips, whose rows are best taken in turn.
+    if labels.ndim > 1 and labels.chunksize[-1] <= 2 * labels.chunksize[-2]:
         chunks.sort(key=lambda c: (c[0][:-2], c[1][-2].start // _BAND_ROWS, c[0][-1]))
     return chunks
 

@@ -24,9 +24,12 @@ from napari_treecut.io.lazy import (
     whole,
     window_shape,
 )
+from napari_treecut.io.limits import MAX_BLOCK_BYTES
 
 CACHE_BYTES = 1 << 28
 _LEAST_BLOCK_BYTES = 1 << 18
+# A halo all round a window of one block makes it cost nine.
+_WASTEFUL = 9
 
 
 def cached(source: LazyArray) -> LazyArray:
@@ -43,24 +46,36 @@ def cached(source: LazyArray) -> LazyArray:
             and block[axis] < source.shape[axis]
         ):
             block[axis] *= 2
-    return replace(source, read=partial(_read_blocks, source, block, uuid.uuid4().hex))
+    return replace(source, read=_BlockReader(source, block, uuid.uuid4().hex))
 
 
-def _read_blocks(
-    source: LazyArray, block: list[int], name: str, window: Window
-) -> Array:
-    if window == whole(source.shape):
-        return source.read(window)
-    out = None
-    for index, part in cut_on_grid(window, block):
-        cell = grid_cell(index, block, source.shape)
-        pixels = _BLOCKS.get((name, index), partial(source.read, cell))
-        if out is None:
-            # The file's own memory layout makes each copy a plain one.
-            out = np.empty_like(pixels, shape=window_shape(window))
-        out[relative(part, window)] = pixels[relative(part, cell)]
-    assert out is not None
-    return out
+@dataclass(frozen=True, eq=False)
+class _BlockReader:
+    source: LazyArray
+    block: list[int]
+    name: str
+    """Shared with its pickled copies, and so are its blocks."""
+
+    def __call__(self, window: Window) -> Array:
+        source = self.source
+        if window == whole(source.shape):
+            return source.read(window)
+        parts = [
+            (index, part, grid_cell(index, self.block, source.shape))
+            for index, part in cut_on_grid(window, self.block)
+        ]
+        decoded = sum(math.prod(window_shape(cell)) for _, _, cell in parts)
+        if decoded > _WASTEFUL * math.prod(window_shape(window)):
+            _BLOCKS.make_room(self, decoded * source.dtype.itemsize)
+        out = None
+        for index, part, cell in parts:
+            pixels = _BLOCKS.get((self.name, index), partial(source.read, cell))
+            if out is None:
+                # The file's own memory layout makes each copy a plain one.
+                out = np.empty_like(pixels, shape=window_shape(window))
+            out[relative(part, window)] = pixels[relative(part, cell)]
+        assert out is not None
+        return out
 
 
 @dataclass
@@ -74,12 +89,20 @@ class _BlockCache:
     """The blocks last used. Two threads that want one block decode it once."""
 
     def __init__(self) -> None:
-        self.clear()
-
-    def clear(self) -> None:
         self._lock = threading.Lock()
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._nbytes = 0
+        self._needs: weakref.WeakKeyDictionary[_BlockReader, int]
+        self._needs = weakref.WeakKeyDictionary()
+
+    def make_room(self, reader: _BlockReader, nbytes: int) -> None:
+        """Grow while a file is open whose blocks are far larger than its windows.
+
+        A stack that is compressed plane by plane would else be decoded again for
+        each window.
+        """
+        with self._lock:
+            self._needs[reader] = max(nbytes, self._needs.get(reader, 0))
 
     def get(self, key: Hashable, decode: Callable[[], Array]) -> Array:
         with self._lock:
@@ -96,7 +119,8 @@ class _BlockCache:
             if self._entries.get(key) is entry:
                 entry.nbytes = nbytes
                 self._nbytes += nbytes
-            while self._nbytes > CACHE_BYTES and len(self._entries) > 1:
+            limit = min(max(CACHE_BYTES, sum(self._needs.values())), MAX_BLOCK_BYTES)
+            while self._nbytes > limit and len(self._entries) > 1:
                 self._nbytes -= self._entries.popitem(last=False)[1].nbytes
 
 

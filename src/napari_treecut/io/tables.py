@@ -22,7 +22,7 @@ def table_text(rows: Rows, delimiter: str = ",") -> str:
 def table_bytes(rows: Rows, delimiter: str = ",") -> bytes:
     text = table_text(rows, delimiter)
     # Excel reads UTF-8 only after a byte order mark; ASCII needs none.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
 def write_table(path: PathLike, rows: Rows, overwrite: bool = False) -> None:
