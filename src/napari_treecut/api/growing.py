@@ -101,10 +101,7 @@ def _divided(
 ) -> tuple[LeafMap, Hierarchy]:
     from napari_treecut import tsmrf
 
-    raster = leaf_map.require_raster()
-    table = (np.arange(len(hierarchy.children)) == leaf).astype(np.uint8)
-    inside = raster.grid.from_tzyx(leaf_map.looked_up(table))
-    fit = tsmrf.divide(replace(raster, masks=(*raster.masks, inside)), parts, progress)
+    fit = tsmrf.divide(leaf_map.raster_of(leaf), parts, progress)
     if fit.hierarchy.n_leaves < 2:
         return leaf_map, hierarchy
     grown, ids = hierarchy.grafted(leaf, fit.hierarchy)

@@ -1,45 +1,97 @@
 """A leaf map that is computed chunk by chunk, when it is asked for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from napari_treecut.api.leaf_map import LeafMap
+from napari_treecut.core.digest import inherit_digest
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
-from napari_treecut.core.labeller import Stage
+from napari_treecut.core.labeller import Paint, Stage
 from napari_treecut.core.progress import SILENT, Progress
-from napari_treecut.core.statistics import PixelSample
+from napari_treecut.core.raster import Raster
+from napari_treecut.core.statistics import PixelSample, Statistics
+from napari_treecut.tiling.chunks import ChunkLabeller
+from napari_treecut.tiling.estimates import Estimates, estimate
+from napari_treecut.tiling.further import LeafMask, divided_paint
+from napari_treecut.tiling.pyramid import Pyramid
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LazyLeafMap(LeafMap):
+    """Its arrays are dask arrays, and its sizes and statistics are estimates."""
+
     hierarchy: Hierarchy
     """The tree by which ``min_size`` picks a patch's neighbour."""
+    _estimates: list[Estimates] = field(default_factory=list, init=False)
 
     @cached_property
-    def _whole(self) -> LeafMap:
-        from napari_treecut.api.leaf_map import ArrayLeafMap
+    def pyramid(self) -> Pyramid:
+        """The leaves at several scales, for a viewer."""
+        return Pyramid(self._chunks, self.require_raster())
 
-        raster = self.require_raster()
-        return ArrayLeafMap.label(self.labeller, raster, self.hierarchy, SILENT)
+    def prepare(self, progress: Progress = SILENT) -> None:
+        """Do now what a viewer and the tree would otherwise wait for."""
+        self._estimated(progress.part(0, 0.7))
+        self.pyramid.prepare_first_view(progress.part(0.7, 1))
 
-    @property
+    @cached_property
     def data(self) -> Any:
-        return self._whole.data
+        return self.looked_up(
+            np.arange(self.labeller.top + 1, dtype=self.labeller.dtype)
+        )
 
     def looked_up(self, table: Array) -> Any:
-        return self._whole.looked_up(table)
+        from napari_treecut.tiling.arrays import lazy_labels
+
+        return lazy_labels(self._chunks, self.require_raster(), table.copy())
 
     def confidence(self, hierarchy: Hierarchy, count: int, progress: Progress) -> Any:
-        return self._whole.confidence(hierarchy, count, progress)
+        from napari_treecut.tiling.arrays import lazy_confidence
+
+        sure = lazy_confidence(self._chunks, self.require_raster(), hierarchy, count)
+        progress(1)
+        return sure
+
+    def raster_of(self, leaf: int) -> Raster:
+        raster = self.require_raster()
+        part = replace(
+            raster, masks=(*raster.masks, LeafMask(self._chunks, raster, leaf))
+        )
+        inherit_digest(part, raster, self._estimated().sketched == leaf)
+        return part
 
     def divided(self, stage: Stage, hierarchy: Hierarchy, progress: Progress) -> Self:
-        labeller = replace(self.labeller, stages=(*self.labeller.stages, stage))
-        return replace(self, labeller=labeller, hierarchy=hierarchy)
+        paint = divided_paint(self._chunks, self.require_raster(), stage, progress)
+        stages = (*self.labeller.stages, stage)
+        labeller = replace(self.labeller, stages=stages, paint=paint)
+        return replace(self, labeller=labeller, hierarchy=hierarchy, saved=None)
+
+    def painted(self, paint: Paint) -> Self:
+        result = super().painted(paint)
+        return result if self.raster is None else replace(result, saved=None)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        if self.saved is not None:
+            return self.saved.statistics
+        return Statistics.measure(self.sample, self.labeller.top + 1)
+
+    @cached_property
+    def _chunks(self) -> ChunkLabeller:
+        return ChunkLabeller.plan(self.labeller, self.hierarchy, self.require_raster())
+
+    def _estimated(self, progress: Progress = SILENT) -> Estimates:
+        if not self._estimates:
+            raster = self.require_raster()
+            self._estimates.append(estimate(self._chunks, raster, progress))
+        return self._estimates[0]
 
     def _count(self) -> Array:
-        return self._whole.sizes
+        return self._estimated().sizes if self.saved is None else self.saved.sizes
 
     def _draw_sample(self) -> PixelSample:
-        return self._whole.sample
+        return self._estimated().sample

@@ -13,11 +13,9 @@ from napari_treecut.core.labeller import Labeller, Paint, Stage, map_tiles
 from napari_treecut.core.lookup import count_values, look_up
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Block, Grid, Raster
-from napari_treecut.core.sampling import survey
+from napari_treecut.core.sampling import SAMPLE_PIXELS, survey
 from napari_treecut.core.sieve import sieve
 from napari_treecut.core.statistics import PixelSample, Statistics
-
-SAMPLE_PIXELS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +58,12 @@ class LeafMap(ABC):
 
     @abstractmethod
     def _draw_sample(self) -> PixelSample: ...
+
+    def raster_of(self, leaf: int) -> Raster:
+        """The raster, valid only on the pixels of one leaf."""
+        raster = self.require_raster()
+        inside = raster.grid.from_tzyx(self.data == leaf)
+        return replace(raster, masks=(*raster.masks, inside))
 
     def painted(self, paint: Paint) -> Self:
         """With the leaves of some pixels set."""
@@ -152,9 +156,7 @@ class ArrayLeafMap(LeafMap):
         return replace(result, array=array)
 
     def _count(self) -> Array:
-        ids = [stage.ids for stage in self.labeller.stages]
-        top = np.concatenate([self.labeller.paint.leaves, *ids]).max()
-        return count_values(self.array, int(top) + 1)
+        return count_values(self.array, self.labeller.top + 1)
 
     def _draw_sample(self) -> PixelSample:
         found = survey(self.require_raster(), SAMPLE_PIXELS)

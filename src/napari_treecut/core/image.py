@@ -59,6 +59,8 @@ class Image:
     """Non-zero where valid, such as an alpha band; shaped like the labels."""
     overviews: tuple[Sliceable, ...] = ()
     """Ever coarser copies of ``data``, with the same axes."""
+    overview_masks: tuple[Sliceable, ...] = ()
+    """``mask`` for each overview, if the file has them."""
     georeference: Georeference | None = None
     rgb: bool | None = None
     """Whether the channels are red, green and blue; ``None`` if nothing says."""

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
+from napari_treecut.core.lookup import look_up
 from napari_treecut.core.model import Model
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Block, Raster
 from napari_treecut.core.threads import thread_map
-from napari_treecut.core.tiles import Triple, Window, cover
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window, cover
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +44,14 @@ class Paint:
     points: Array = field(default_factory=lambda: np.zeros((4, 0), np.int64))
     leaves: Array = field(default_factory=lambda: np.zeros(0, np.int32))
 
-    def draw(self, leaves: Array, window: Window) -> None:
+    def draw(self, leaves: Array, window: Window, step: Triple = EVERY_PIXEL) -> None:
+        """Onto the leaves of a window, or of every ``step``-th pixel of it."""
+        if not len(self.leaves):
+            return
         offsets = self.points[1:] - np.array(window.start)[:, None]
         inside = (offsets >= 0) & (offsets < np.array(window.shape)[:, None])
         here = inside.all(axis=0) & (self.points[0] == window.frame)
-        leaves[*offsets[:, here]] = self.leaves[here]
+        leaves[*offsets[:, here] // np.array(step)[:, None]] = self.leaves[here]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,21 +70,22 @@ class Labeller:
     def halo(self) -> Triple:
         return tuple(np.max([s.model.halo for s in self.stages], axis=0).tolist())
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        top = max(ids.max(initial=0) for ids in (self.paint.leaves, *self._id_maps))
-        return np.min_scalar_type(top)
+    @cached_property
+    def top(self) -> int:
+        """The highest leaf that it can give."""
+        given = (self.paint.leaves, *(stage.ids for stage in self.stages))
+        return int(max(ids.max(initial=0) for ids in given))
 
     @property
-    def _id_maps(self) -> list[Array]:
-        return [stage.ids for stage in self.stages]
+    def dtype(self) -> np.dtype[Any]:
+        return np.min_scalar_type(self.top)
 
     def label_block(self, block: Block) -> Array:
         """The leaves by the models alone, before ``min_size`` and paint."""
         first, *later = self.stages
-        leaves = first.ids.astype(self.dtype).take(first.model.label(block))
+        leaves = look_up(first.ids.astype(self.dtype), first.model.label(block))
         for stage in later:
-            leaves = stage.divide(block, leaves)
+            leaves = stage.divide(block, leaves).astype(self.dtype, copy=False)
         return leaves
 
     def confidence(

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from napari_treecut.core.axes import as_array, as_image
+from napari_treecut.core.cleaning import cleaned, exact_float, passes_masks
 from napari_treecut.core.image import Array, Geometry, Image, Sliceable
 from napari_treecut.core.options import InputOptions
-from napari_treecut.core.threads import thread_map
-from napari_treecut.core.tiles import Triple, Window
+from napari_treecut.core.series import Frames
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window
+
+Key = tuple[slice, ...]
 
 _TILE_VALUES = 2**22
 
@@ -26,8 +29,16 @@ class Block:
     valid: Array
     """ZYX booleans."""
     window: Window
+    step: Triple = EVERY_PIXEL
+    """In a zoomed-out view, how far apart its pixels lie within the window."""
+
+    @property
+    def positions(self) -> tuple[Array, ...]:
+        """The raster's index of each slice, row and column."""
+        return self.window.positions(self.step)
 
     def crop(self, window: Window) -> "Block":
+        """A part of a block that holds every pixel."""
         if window == self.window:
             return self
         inside = window.within(self.window)
@@ -68,7 +79,7 @@ class Grid:
         """The inverse of ``to_tzyx``."""
         present = array[tuple(0 if p is None else slice(None) for p in self.positions)]
         order = np.argsort([p for p in self.positions if p is not None])
-        return present.transpose(order.tolist())
+        return present.transpose(order.tolist()) if any(np.diff(order) < 0) else present
 
     def own_index(self, index: Sequence[Any]) -> list[Any]:
         """An index along T, Z, Y and X, put in the label image's axis order."""
@@ -119,7 +130,7 @@ class Raster:
         first = rasters[0]
         matched = [r.matching(first.n_channels, first.channel_names) for r in rasters]
         image = Image(
-            _Frames(matched),
+            Frames(matched),
             "TCZYX",
             channel_names=first.channel_names,
             spacing=first.spacing,
@@ -153,6 +164,16 @@ class Raster:
     @property
     def is_lazy(self) -> bool:
         return not isinstance(self.image.data, np.ndarray)
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether its masks are, too."""
+        return all(isinstance(source, np.ndarray) for source in self.sources)
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        """That of the values that it reads."""
+        return exact_float(self.image.data.dtype)
 
     @property
     def n_channels(self) -> int:
@@ -193,13 +214,31 @@ class Raster:
         rows = min(side, 1 << (self.shape[2] - 1).bit_length())
         return depth, rows, side * side // rows
 
+    @property
+    def stored_chunk(self) -> Triple:
+        """The ZYX block in which a lazy source keeps its pixels, or else a tile."""
+        data = self.image.data
+        chunks = getattr(data, "chunksize", None) or getattr(data, "chunks", None)
+        if not chunks:
+            return tuple(map(min, self.tile, self.shape[1:]))
+        own = [n for n, a in zip(chunks, self.image.axes, strict=True) if a != "C"]
+        sides = (1 if p is None else int(own[p]) for p in self.grid.positions[1:])
+        return tuple(map(min, sides, self.shape[1:]))
+
     @cached_property
     def overviews(self) -> tuple["Raster", ...]:
-        """Ever coarser copies, if the source has them. They carry no masks."""
-        plain = replace(self.image, overviews=(), mask=None)
+        """Ever coarser copies, if the source has them, with its own masks if any."""
+        plain = replace(self.image, overviews=(), mask=None, overview_masks=())
+        masks = self.image.overview_masks
+        levels = (
+            Raster(replace(plain, data=level), masks[i : i + 1], self.channels)
+            for i, level in enumerate(self.image.overviews)
+        )
         return tuple(
-            Raster(replace(plain, data=level), channels=self.channels)
-            for level in self.image.overviews
+            level
+            for level in levels
+            if level.grid.positions == self.grid.positions
+            and (level.shape[0], level.n_channels) == (self.shape[0], self.n_channels)
         )
 
     def matching(self, count: int, names: Sequence[str] | None) -> "Raster":
@@ -225,103 +264,74 @@ class Raster:
     def whole(self, frame: int = 0) -> Window:
         return Window(frame, (0, 0, 0), self.shape[1:])
 
-    def read(self, window: Window, step: Triple = (1, 1, 1)) -> Block:
+    def read(self, window: Window, step: Triple = EVERY_PIXEL) -> Block:
         """The pixels of a window, or every ``step``-th of them."""
-        spans = map(slice, window.start, window.stop, step)
-        index = self.grid.own_index([slice(window.frame, window.frame + 1), *spans])
-        masks = [self.grid.to_tzyx(np.asarray(m[tuple(index)]))[0] for m in self.masks]
-        order = [p for p in self.grid.positions if p is not None]
-        axis = self.image.axes.find("C")
-        if axis >= 0:
-            index.insert(axis, slice(None))
-        part = self.image.data[tuple(index)]
-        part = np.asanyarray(part.compute() if hasattr(part, "compute") else part)
-        part = part[None] if axis < 0 else np.moveaxis(part, axis, 0)
-        part = part.transpose(0, *(p + 1 for p in order))
-        spread = (None if p is None else slice(None) for p in self.grid.positions)
-        return Block(*self._cleaned(part[:, *spread][:, 0], masks), window)
+        values, masks = self.arranged(self.fetch(window, step))
+        return Block(*cleaned(values, masks, self.image.nodata), window, step)
+
+    def read_masks(self, window: Window, step: Triple) -> Array:
+        """True where all masks are, whatever the pixels hold."""
+        key = self._mask_key(window, step)
+        masks = [self.grid.to_tzyx(_sliced(mask, key))[0] for mask in self.masks]
+        return passes_masks(masks, window.strided_shape(step))
 
     def gather(self, points: Sequence[Array] | Array) -> tuple[Array, Array]:
         """Values (channels first) and validity at TZYX indices."""
-        if self.is_lazy or not all(isinstance(m, np.ndarray) for m in self.masks):
-            return self._gather_by_tiles(np.array(np.broadcast_arrays(*points)))
+        if not self.is_in_memory:
+            from napari_treecut.core.digest import recall_points
+
+            return recall_points(self, np.array(np.broadcast_arrays(*points)))
         index = tuple(self.grid.own_index(np.broadcast_arrays(*points)))
         data = np.asanyarray(self.image.data)
         axis = self.image.axes.find("C")
         picked = (data[..., None] if axis < 0 else np.moveaxis(data, axis, -1))[index]
-        masks = [np.asarray(mask)[index] for mask in self.masks]
-        return self._cleaned(np.moveaxis(picked, -1, 0), masks)
+        values = self._in_use(np.moveaxis(picked, -1, 0))
+        return cleaned(values, [mask[index] for mask in self.masks], self.image.nodata)
 
-    def _gather_by_tiles(self, points: Array) -> tuple[Array, Array]:
-        """Reads once from each group of tiles that holds a point."""
-        flat = points.reshape(4, -1)
-        values = np.zeros((self.n_channels, flat.shape[1]))
-        valid = np.zeros(flat.shape[1], bool)
-        reach = np.multiply((1, *self.tile), (1, 1, 2, 2))
-        cells = np.ravel_multi_index(
-            tuple(flat // reach[:, None]), self.shape // reach + 1
+    @property
+    def sources(self) -> tuple[Sliceable, ...]:
+        """The arrays that it reads: the image's, and then the masks."""
+        return (self.image.data, *self.masks)
+
+    def keys(self, window: Window, step: Triple = EVERY_PIXEL) -> list[Key]:
+        """The index of a window into each of the ``sources``."""
+        key, axis = self._mask_key(window, step), self.image.axes.find("C")
+        own = key if axis < 0 else (*key[:axis], slice(None), *key[axis:])
+        return [own, *[key] * len(self.masks)]
+
+    def fetch(self, window: Window, step: Triple = EVERY_PIXEL) -> list[Array]:
+        """A window of each of the ``sources``, as it is stored."""
+        return list(map(_sliced, self.sources, self.keys(window, step)))
+
+    def arranged(self, parts: Sequence[Array]) -> tuple[Array, list[Array]]:
+        """What was fetched, as views: CZYX of the channels in use, and ZYX masks."""
+        order, index = self._to_czyx
+        values = self._in_use(parts[0].transpose(order)[index])
+        return values, [self.grid.to_tzyx(mask)[0] for mask in parts[1:]]
+
+    @cached_property
+    def _to_czyx(self) -> tuple[list[int], tuple[Any, ...]]:
+        """The transposition and the index that make CZYX of one stored frame."""
+        channel = self.image.axes.find("C")
+        time, *spatial = (
+            p if p is None or channel < 0 or p < channel else p + 1
+            for p in self.grid.positions
         )
-        order = np.argsort(cells, kind="stable")
+        czyx = [None if channel < 0 else channel, *spatial]
+        index = [None if axis is None else slice(None) for axis in czyx]
+        order = [axis for axis in (time, *czyx) if axis is not None]
+        return order, tuple(index if time is None else [0, *index])
 
-        def read(members: Array) -> None:
-            own = flat[1:, members]
-            start, stop = own.min(axis=1), own.max(axis=1) + 1
-            frame = int(flat[0, members[0]])
-            block = self.read(
-                Window(frame, tuple(start.tolist()), tuple(stop.tolist()))
-            )
-            own -= start[:, None]
-            values[:, members], valid[members] = (
-                block.values[:, *own],
-                block.valid[*own],
-            )
+    def _mask_key(self, window: Window, step: Triple) -> Key:
+        spans = map(slice, window.start, window.stop, step)
+        frame = slice(window.frame, window.frame + 1)
+        return tuple(self.grid.own_index([frame, *spans]))
 
-        list(
-            thread_map(read, np.split(order, np.flatnonzero(np.diff(cells[order])) + 1))
-        )
-        return values.reshape(-1, *points.shape[1:]), valid.reshape(points.shape[1:])
-
-    def _cleaned(self, part: Array, masks: list[Array]) -> tuple[Array, Array]:
-        if self.channels is not None:
-            part = part[list(self.channels)]
-        exact = np.float32 if np.can_cast(part.dtype, np.float32) else np.float64
-        values = np.array(np.ma.getdata(part), dtype=exact, order="C")
-        valid = np.ones(values.shape[1:], bool)
-        if part.dtype.kind == "f":
-            valid &= np.isfinite(values).all(axis=0)
-        if np.ma.is_masked(part):
-            valid &= ~np.ma.getmaskarray(part).any(axis=0)
-        if (nodata := self.image.nodata) is not None:
-            # A float file stores its no-data value rounded to its own precision.
-            stored = part.dtype.type if part.dtype.kind == "f" else exact
-            with np.errstate(over="ignore"):
-                valid &= (values != stored(nodata)).all(axis=0)
-        for mask in masks:
-            valid &= (mask != 0) & (mask == mask)
-        if not valid.all():
-            np.copyto(values, 0, where=~valid)
-        return values, valid
+    def _in_use(self, values: Array) -> Array:
+        return values if self.channels is None else values[list(self.channels)]
 
 
-class _Frames:
-    """The TCZYX array of ``Raster.series``, with NaN where a pixel is not valid."""
-
-    dtype = np.dtype(np.float64)
-
-    def __init__(self, rasters: Sequence[Raster]) -> None:
-        self._frames = [(r, t) for r in rasters for t in range(r.shape[0])]
-        extent = np.max([raster.shape[1:] for raster in rasters], axis=0).tolist()
-        self.shape = (len(self._frames), rasters[0].n_channels, *extent)
-
-    def __getitem__(self, key: tuple[slice, ...]) -> Array:
-        spans = [range(n)[s] for n, s in zip(self.shape, key, strict=True)]
-        out = np.full([len(span) for span in spans], np.nan)
-        start = tuple(span.start for span in spans[2:])
-        for target, (raster, frame) in zip(out, self._frames[key[0]], strict=True):
-            stop = tuple(map(min, (span.stop for span in spans[2:]), raster.shape[1:]))
-            window = Window(frame, start, stop)
-            if min(window.shape) > 0:
-                block = raster.read(window, tuple(span.step for span in spans[2:]))
-                values = np.where(block.valid, block.values[key[1]], np.nan)
-                target[tuple(map(slice, values.shape))] = values
-        return out
+def _sliced(source: Sliceable, key: Key) -> Array:
+    part = source[key]
+    # Unlike np.asarray, these two keep the mask of a masked array.
+    return np.asanyarray(part.compute() if hasattr(part, "compute") else part)

@@ -1,23 +1,38 @@
-"""Bounded samples of a raster, so that the cost of fitting does not grow with it."""
+"""Bounded samples of a raster, so that the cost of fitting does not grow with it.
+
+A lazy raster gives the same samples as the same pixels in memory, however it is
+chunked. Only overviews change them: they spare a pass over the whole.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from napari_treecut.core.digest import Boxes, digest, recall_patches
+from napari_treecut.core.excerpt import piece_shape
 from napari_treecut.core.image import Array
+from napari_treecut.core.places import Layout, evenly
 from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Raster
+from napari_treecut.core.sketch import Sketch, lattice_steps, sketch_step
 from napari_treecut.core.threads import thread_map
-from napari_treecut.core.tiles import Triple, Window, cover
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window, cover
+
+SAMPLE_PIXELS = 2**20
+"""The budget for the statistics of a result."""
 
 _MAX_VALUES = 2**23
+_MAX_FROM_BOXES = 2**17
+_BAND_PIXELS = 2**18
+# A finer lattice may meet only valid pixels where the one before met none.
+_MAX_REFINEMENT = 128
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Valid pixels on a lattice over the whole raster."""
+    """Valid pixels from all over the raster, each class in its true proportion."""
 
     values: Array
     """Channels by pixels."""
@@ -25,6 +40,8 @@ class Survey:
     """T, Z, Y and X by pixels."""
     weight: float
     """How many of the raster's pixels each one stands for."""
+    anchors: Array = field(default_factory=lambda: np.zeros((4, 0), np.int64))
+    """In a large raster, valid points at which a patch costs no further read."""
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -33,62 +50,63 @@ class Survey:
 def survey(raster: Raster, budget: int, progress: Progress = SILENT) -> Survey:
     """At most about ``budget`` valid pixels, however few of the raster's are valid."""
     budget = min(budget, _MAX_VALUES // raster.n_channels)
-    weight = raster.size / budget
+    kept = None if raster.is_in_memory else digest(raster, progress)
+    if kept is not None and kept.shares is not None:
+        total = np.count_nonzero(kept.sketch.valid) * math.prod(kept.sketch.step)
+        return _from_boxes(kept.boxes, kept.shares, budget, total)
+    step = sketch_step(raster)
+    if kept is not None:
+        progress = progress.part(1, 1)
+    # The first lattice is a part of the sketch's, so a lazy raster is not read for it.
+    shape = (raster.shape[0], *raster.whole().strided_shape(step))
+    coarse = lattice_steps(shape, math.prod(shape) / budget)
+    lattice = _Lattice.centred(shape, coarse).scaled((1, *step))
     while True:
-        found = _on_lattice(raster, _steps(raster.shape, weight), progress)
+        if kept is not None and lattice.lies_on(step):
+            found = lattice.of_sketch(kept.sketch)
+        else:
+            found = lattice.of_raster(raster, progress)
         if len(found) >= budget / 8 or found.weight == 1:
             break
-        weight = found.weight * max(len(found), 1) / budget
+        progress = progress.part(1, 1)
+        weight = found.weight * max(len(found) / budget, 1 / _MAX_REFINEMENT)
+        if weight >= math.prod(step) / 4 and found.weight > math.prod(step):
+            finer = lattice_steps(shape, weight / math.prod(step))
+            lattice = _Lattice.centred(shape, finer).scaled((1, *step))
+        else:
+            lattice = _Lattice.centred(
+                raster.shape, lattice_steps(raster.shape, weight)
+            )
     if not len(found):
         raise ValueError(
             "The image has no valid pixel: each is masked, no-data, NaN or infinite."
         )
-    return found
-
-
-def _steps(shape: Sequence[int], weight: float) -> tuple[int, ...]:
-    """Lattice steps along TZYX whose product is at least ``weight``."""
-    steps = [1] * len(shape)
-    # Frames are skipped last, since each may be another image.
-    for axes in ((1, 2, 3), (0,)):
-        free = sorted((a for a in axes if shape[a] > 1), key=shape.__getitem__)
-        for done, axis in enumerate(free):
-            wanted = (weight / math.prod(steps)) ** (1 / (len(free) - done))
-            steps[axis] = max(1, min(math.ceil(wanted - 1e-9), shape[axis]))
-    return tuple(steps)
-
-
-def _on_lattice(raster: Raster, steps: tuple[int, ...], progress: Progress) -> Survey:
-    first = [((n - 1) % step) // 2 for n, step in zip(raster.shape, steps, strict=True)]
-
-    def read(window: Window) -> tuple[Array, Array]:
-        edges = zip(window.start, first[1:], steps[1:], strict=True)
-        start = tuple(a + (origin - a) % step for a, origin, step in edges)
-        block = raster.read(Window(window.frame, start, window.stop), steps[1:])
-        kept = np.flatnonzero(block.valid)
-        points = np.empty((4, *block.valid.shape), np.int64)
-        points[0] = window.frame
-        for axis, at in enumerate(np.indices(block.valid.shape, sparse=True)):
-            points[axis + 1] = start[axis] + steps[axis + 1] * at
-        values = block.values.reshape(raster.n_channels, -1)
-        return values.take(kept, axis=1), points.reshape(4, -1).take(kept, axis=1)
-
-    scale = (1, 4, 4) if raster.is_lazy else [2 * step for step in steps[1:]]
-    reach = tuple(n * factor for n, factor in zip(raster.tile, scale, strict=True))
-    windows = [w for w in cover(raster.shape, reach) if w.frame % steps[0] == first[0]]
-    parts = progress.track(thread_map(read, windows), len(windows))
-    values, points = (np.concatenate(a, axis=1) for a in zip(*parts, strict=True))
-    return Survey(values, points, math.prod(steps))
+    found = _thinned(found, budget)
+    if step == EVERY_PIXEL:
+        return found
+    layout = Layout.anchored(raster, step)
+    anchors = layout.patch_centres()
+    if kept is None:
+        valid = raster.gather(anchors)[1]
+    else:
+        offsets = anchors[1:] - layout.corners[1:, None]
+        valid = kept.boxes.valid[np.arange(len(layout)), *offsets]
+    return replace(found, anchors=anchors[:, valid])
 
 
 def spread(raster: Raster, found: Survey, count: int, seed: int) -> Array:
-    """The TZYX points of ``count`` surveyed pixels, spread evenly over the raster."""
-    edges = np.linspace(0, len(found), min(count, len(found)) + 1)
-    picks = np.random.default_rng(seed).uniform(edges[:-1], edges[1:]).astype(np.intp)
-    return found.points[:, picks]
+    """The TZYX points of at most ``count`` valid pixels, spread evenly."""
+    rng = np.random.default_rng(seed)
+    # Rather fewer patches than a second pass over a lazy raster.
+    if (available := found.anchors.shape[1]) >= max(count / 8, 1):
+        first = rng.integers(max(available - count, 0) + 1)
+        return found.anchors[:, first : first + count]
+    return found.points[:, evenly(len(found), count, rng)]
 
 
-def read_patches(raster: Raster, corners: Array, shape: Triple) -> tuple[Array, Array]:
+def read_patches(
+    raster: Raster, corners: Array, shape: Triple, progress: Progress = SILENT
+) -> tuple[Array, Array]:
     """Boxes at TZYX corners: values (C, box, Z, Y, X) and validity (box, Z, Y, X).
 
     A box may reach past the raster's edge, where it is not valid.
@@ -96,7 +114,104 @@ def read_patches(raster: Raster, corners: Array, shape: Triple) -> tuple[Array, 
     offsets = np.indices((1, *shape), sparse=True)
     points = [c[:, None, None, None] + o for c, o in zip(corners, offsets, strict=True)]
     inside = [np.clip(p, 0, n - 1) for p, n in zip(points, raster.shape, strict=True)]
-    values, valid = raster.gather(inside)
+    if raster.is_in_memory:
+        values, valid = raster.gather(inside)
+    else:
+        every = np.array(np.broadcast_arrays(*inside))
+        values, valid = recall_patches(raster, every, progress)
     for point, clipped in zip(points, inside, strict=True):
         valid &= point == clipped
     return values, valid
+
+
+@dataclass(frozen=True)
+class _Lattice:
+    """Points along TZYX."""
+
+    first: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    @classmethod
+    def centred(cls, shape: Sequence[int], steps: tuple[int, ...]) -> "_Lattice":
+        first = ((n - 1) % step // 2 for n, step in zip(shape, steps, strict=True))
+        return cls(tuple(first), steps)
+
+    def scaled(self, factors: Sequence[int]) -> "_Lattice":
+        first, steps = np.multiply([self.first, self.steps], factors).tolist()
+        return _Lattice(tuple(first), tuple(steps))
+
+    def lies_on(self, step: Triple) -> bool:
+        return not np.remainder([self.first[1:], self.steps[1:]], step).any()
+
+    def of_sketch(self, sketch: Sketch) -> Survey:
+        first, steps = np.floor_divide([self.first, self.steps], (1, *sketch.step))
+        index = tuple(slice(a, None, n) for a, n in zip(first, steps, strict=True))
+        valid = sketch.valid[index]
+        values, points = self._valid(sketch.values[:, *index], valid, self.first)
+        return Survey(values, points, math.prod(self.steps))
+
+    def of_raster(self, raster: Raster, progress: Progress) -> Survey:
+        def read(window: Window) -> tuple[Array, Array]:
+            block = raster.read(window, self.steps[1:])
+            return self._valid(
+                block.values, block.valid[None], (window.frame, *window.start)
+            )
+
+        reach = (
+            self._band(raster) if raster.is_in_memory else piece_shape(raster, 2**20)
+        )
+        windows = [
+            window.on_lattice(self.first[1:], self.steps[1:])
+            for window in cover(raster.shape, reach)
+            if window.frame % self.steps[0] == self.first[0]
+        ]
+        windows = [window for window in windows if min(window.shape)]
+        parts = progress.track(thread_map(read, windows), len(windows))
+        values, points = (np.concatenate(a, axis=1) for a in zip(*parts, strict=True))
+        if not raster.is_in_memory:
+            order = np.argsort(np.ravel_multi_index(tuple(points), raster.shape))
+            values, points = values[:, order], points[:, order]
+        return Survey(values, points, math.prod(self.steps))
+
+    def _band(self, raster: Raster) -> Triple:
+        """Whole rows or whole slices, so that the points come in their order."""
+        _, rows, columns = raster.whole().strided_shape(self.steps[1:])
+        count = max(_BAND_PIXELS // columns, 1)
+        depth = max(count // rows, 1)
+        return depth * self.steps[1], count * self.steps[2], raster.shape[3]
+
+    def _valid(
+        self, values: Array, valid: Array, start: Sequence[int]
+    ) -> tuple[Array, Array]:
+        """The values and points of the valid pixels, in a TZYX part of the lattice."""
+        points = np.empty((4, *valid.shape), np.int64)
+        for axis, at in enumerate(np.indices(valid.shape, sparse=True)):
+            points[axis] = start[axis] + self.steps[axis] * at
+        values, points = values.reshape(len(values), -1), points.reshape(4, -1)
+        kept = np.flatnonzero(valid)
+        return values.take(kept, axis=1), points.take(kept, axis=1)
+
+
+def _thinned(found: Survey, budget: int) -> Survey:
+    if len(found) <= 2 * budget:
+        return found
+    picks = evenly(len(found), budget, np.random.default_rng(0))
+    weight = found.weight * len(found) / budget
+    return Survey(found.values[:, picks], found.points[:, picks], weight)
+
+
+def _from_boxes(boxes: Boxes, shares: Array, budget: int, total: int) -> Survey:
+    """From each box as many pixels as it stands for, and one at least."""
+    rng = np.random.default_rng(0)
+    in_core = np.zeros(boxes.layout.shape, bool)
+    in_core[boxes.layout.core] = True
+    values, points = [], []
+    for box in np.flatnonzero(shares):
+        usable = np.flatnonzero(boxes.valid[box] & in_core)
+        count = math.ceil(shares[box] * min(budget, _MAX_FROM_BOXES))
+        picks = np.sort(np.resize(rng.permutation(usable), count))
+        index = np.unravel_index(picks, (1, *in_core.shape))
+        values.append(boxes.values[:, box, *index[1:]])
+        points.append(boxes.layout.corners[:, box, None] + index)
+    found = np.concatenate(values, axis=1)
+    return Survey(found, np.concatenate(points, axis=1), total / found.shape[1])

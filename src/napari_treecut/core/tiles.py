@@ -4,8 +4,15 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from napari_treecut.core.image import Array
+
 Triple = tuple[int, ...]
 """One whole number each for Z, Y and X."""
+
+EVERY_PIXEL: Triple = (1, 1, 1)
+"""The step of a read at full size."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,29 @@ class Window:
     def index(self) -> tuple[int | slice, ...]:
         """Its index into a TZYX array."""
         return (self.frame, *self.slices)
+
+    def positions(self, step: Triple) -> tuple[Array, ...]:
+        """The indices of every ``step``-th slice, row and column."""
+        return tuple(map(np.arange, self.start, self.stop, step))
+
+    def strided_shape(self, step: Triple) -> Triple:
+        return tuple(len(span) for span in map(range, self.start, self.stop, step))
+
+    def on_lattice(self, first: Triple, step: Triple) -> "Window":
+        """Starting at its first pixel of a lattice. It may then be empty."""
+        edges = zip(self.start, self.stop, first, step, strict=True)
+        start = (min(b, a + (origin - a) % n) for a, b, origin, n in edges)
+        return Window(self.frame, tuple(start), self.stop)
+
+    def overlap(self, other: "Window") -> "Window":
+        """The part that it shares with a window that it meets."""
+        start, stop = map(max, self.start, other.start), map(min, self.stop, other.stop)
+        return Window(self.frame, tuple(start), tuple(stop))
+
+    def joined(self, other: "Window") -> "Window":
+        """The smallest window that holds both."""
+        start, stop = map(min, self.start, other.start), map(max, self.stop, other.stop)
+        return Window(self.frame, tuple(start), tuple(stop))
 
     def grown(self, halo: Triple, bounds: Sequence[int]) -> "Window":
         """With a margin all round, as far as a frame of the ZYX shape ``bounds``."""

@@ -1,0 +1,133 @@
+"""Dask graphs with one task for each window of a raster."""
+
+import itertools
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask.array
+import numpy as np
+from dask.array.chunk import getitem
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, List, Task, TaskRef
+
+from napari_treecut.core.excerpt import Excerpt, Work
+from napari_treecut.core.image import Array
+from napari_treecut.core.raster import Key, Raster
+from napari_treecut.core.tiles import Triple, Window
+
+
+def window_graph(
+    name: str,
+    work: Work[Any],
+    raster: Raster,
+    windows: Mapping[Hashable, Window],
+    margin: Triple,
+) -> HighLevelGraph:
+    """Under each key, ``work`` on a window and an excerpt that has a margin round it.
+
+    A task reads its own pixels from files and Zarr arrays. Those of dask arrays are
+    its dependencies, so no task computes within itself.
+    """
+    inputs = {
+        i: _Input(source)
+        for i, source in enumerate(raster.sources)
+        if isinstance(source, dask.array.Array)
+    }
+    # One key for all tasks: a worker gets the model once, and keeps its files open.
+    shared = f"plan-{name}"
+    graph: dict[Any, Any] = {shared: DataNode(shared, _Plan(work, _detached(raster)))}
+    numbers = itertools.count()
+    for key, window in windows.items():
+        outer = window.grown(margin, raster.shape[1:])
+        given = []
+        for i, source in inputs.items():
+            places, pieces = [], []
+            for chunk, part, place in source.pieces(raster.keys(outer)[i]):
+                piece = (f"piece-{name}", next(numbers))
+                graph[piece] = Task(
+                    piece, getitem, TaskRef(chunk), DataNode(None, part)
+                )
+                places.append(place)
+                pieces.append(TaskRef(piece))
+            given.append(Task(None, _joined, DataNode(None, places), *pieces))
+        graph[key] = Task(key, _Plan.run, TaskRef(shared), window, outer, List(*given))
+    arrays = [source.array for source in inputs.values()]
+    return HighLevelGraph.from_collections(name, graph, dependencies=arrays)
+
+
+@dataclass(frozen=True)
+class _Given:
+    """Stands for a dask array, whose windows reach a task as its arguments."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, key: Key) -> Array:
+        raise TypeError("A task cannot read from a dask array.")
+
+
+def _detached(raster: Raster) -> Raster:
+    """Without its dask arrays and overviews, which would be sent along for nothing."""
+    data, *masks = (
+        _Given(source.shape, source.dtype)
+        if isinstance(source, dask.array.Array)
+        else source
+        for source in raster.sources
+    )
+    image = replace(raster.image, data=data, mask=None, overviews=(), overview_masks=())
+    return replace(raster, image=image, masks=tuple(masks))
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    work: Work[Any]
+    raster: Raster
+
+    def run(self, window: Window, outer: Window, given: Sequence[Array]) -> Any:
+        arrived = iter(given)
+        parts = [
+            next(arrived) if isinstance(source, _Given) else np.asanyarray(source[key])
+            for source, key in zip(
+                self.raster.sources, self.raster.keys(outer), strict=True
+            )
+        ]
+        return self.work(window, Excerpt.of(self.raster, outer, parts))
+
+
+class _Input:
+    """A dask array, and where its chunks begin."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self._edges = [list(itertools.accumulate(c, initial=0)) for c in array.chunks]
+
+    def pieces(self, key: Key) -> Iterator[tuple[Any, Key, Key]]:
+        """Each chunk that an index meets, the part of it, and that part's place."""
+        for box in itertools.product(*map(_spans, self._edges, key)):
+            index, part, place = zip(*box, strict=True)
+            yield (self.array.name, *index), part, place
+
+
+def _spans(edges: list[int], wanted: slice) -> list[tuple[int, slice, slice]]:
+    start, stop, _ = wanted.indices(edges[-1])
+    spans = []
+    for i in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
+        a, b = max(start, edges[i]), min(stop, edges[i + 1])
+        spans.append(
+            (i, slice(a - edges[i], b - edges[i]), slice(a - start, b - start))
+        )
+    return spans
+
+
+def _joined(places: Sequence[Key], *pieces: Array) -> Array:
+    if len(pieces) == 1:
+        return np.asanyarray(pieces[0])
+    empty: Callable[..., Array] = np.empty
+    if any(map(np.ma.isMaskedArray, pieces)):
+        empty = np.ma.empty
+    out = empty([span.stop for span in places[-1]], pieces[0].dtype)
+    for place, piece in zip(places, pieces, strict=True):
+        out[place] = piece
+    return out
