@@ -194,8 +194,9 @@ def test_damage_that_shows_during_the_fit_costs_only_its_file(treecut, monkeypat
     image, truth = stripes()
     for name in ("a.tif", "b.tif", "c.tif"):
         save_map(name, np.moveaxis(image, -1, 0), compress="deflate")
-    data = Path("a.tif").read_bytes()
-    Path("a.tif").write_bytes(data[:2000] + bytes(2000) + data[4000:])
+    with tifffile.TiffFile("a.tif") as tiff, Path("a.tif").open("r+b") as file:
+        file.seek(tiff.pages.first.dataoffsets[1])
+        file.write(bytes(100))
     status, _, (error,) = treecut("segment a.tif b.tif c.tif -o out")
     assert (status, error.startswith("treecut: a.tif: the file is damaged")) == (
         1,

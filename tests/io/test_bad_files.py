@@ -7,6 +7,8 @@ import PIL.Image
 import pytest
 import tifffile
 import zarr
+from hypothesis import given
+from hypothesis import strategies as st
 
 from napari_treecut.io.reading import read
 
@@ -54,6 +56,22 @@ def test_a_truncated_file_is_refused_in_one_line(
     path.write_bytes(data[: int(share * len(data))])
     assert re.search("empty|truncated|damaged", refusal(path))
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", WRITERS)
+@given(changes=st.dictionaries(st.integers(0, 300), st.integers(0, 255), max_size=3))
+def test_a_damaged_header_gives_pixels_or_one_line(tmp_path, name, changes):
+    path = tmp_path / name
+    WRITERS[name](path)
+    data = bytearray(path.read_bytes())
+    for position, value in changes.items():
+        data[position] = value
+    path.write_bytes(data)
+    try:
+        assert read(path).data.size <= 1000 * PIXELS.size
+    except ValueError:
+        refusal(path)
 
 
 def test_damage_that_shows_only_later_names_the_file_too(save_map):

@@ -133,9 +133,10 @@ def test_a_cancelled_write_leaves_nothing(tmp_path, suffix):
 
 
 @pytest.mark.skipif(not shutil.which("gdalinfo"), reason="needs GDAL's programs")
-def test_gdalinfo_opens_a_geotiff_in_place_with_colours_and_names(tmp_path):
-    labels = patches(700, 600)
-    write_labels(tmp_path / "a.tif", labels, on_map(labels.shape), CLASSES)
+@pytest.mark.parametrize("name", ["odd", "even"])
+def test_gdalinfo_opens_a_geotiff_in_place_with_colours_and_names(tmp_path, name):
+    labels, classes = patches(700, 600), [*CLASSES, ClassRecord(5, name, (1, 2, 3))]
+    write_labels(tmp_path / "a.tif", labels, on_map(labels.shape), classes)
     done = subprocess.run(
         ["gdalinfo", "-json", tmp_path / "a.tif"], capture_output=True
     )

@@ -79,6 +79,8 @@ def _one_line_warnings() -> Iterator[None]:
 
     # With no handler at all, Python would print the libraries' log records.
     silence = logging.NullHandler()
+    # And GDAL's own threads would print their errors before they are raised.
+    os.environ.setdefault("CPL_LOG", os.devnull)
     logging.root.addHandler(silence)
     try:
         with warnings.catch_warnings():

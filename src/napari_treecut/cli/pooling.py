@@ -80,7 +80,9 @@ def _read_again(raster: Raster, opener: Opener) -> Raster:
         LazyArray(each.shape, each.dtype, each.shape, partial(_read, opener, index))
         for index, each in enumerate(_arrays(raster))
     ]
-    image = replace(raster.image, data=arrays[0], mask=None, overviews=())
+    image = replace(
+        raster.image, data=arrays[0], mask=None, overviews=(), overview_masks=()
+    )
     return replace(raster, image=image, masks=tuple(arrays[1:]))
 
 

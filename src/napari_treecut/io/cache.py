@@ -119,7 +119,7 @@ class _BlockCache:
             if self._entries.get(key) is entry:
                 entry.nbytes = nbytes
                 self._nbytes += nbytes
-            limit = min(max(CACHE_BYTES, sum(self._needs.values())), MAX_BLOCK_BYTES)
+            limit = min(CACHE_BYTES + sum(self._needs.values()), MAX_BLOCK_BYTES)
             while self._nbytes > limit and len(self._entries) > 1:
                 self._nbytes -= self._entries.popitem(last=False)[1].nbytes
 

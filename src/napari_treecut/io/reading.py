@@ -67,7 +67,7 @@ def read(
             return image
         mask = None if image.mask is None else image.mask[...]
         data = image.data[...]
-        return replace(image, data=data, mask=mask, overviews=())
+        return replace(image, data=data, mask=mask, overviews=(), overview_masks=())
 
 
 def _stays_in_file(stored: Stored, lazy: bool | None) -> bool:
@@ -98,6 +98,8 @@ def _image(stored: Stored, bands: Bands | None, name: str) -> Image:
     nodata, masks = _nodata(stored, used)
     by_level = [views.all_of(each) for each in zip(*stored.masks, *masks, strict=False)]
     image = replace(image, nodata=nodata, mask=next(iter(by_level), None))
+    if len(by_level) == len(stored.levels):
+        image = replace(image, overview_masks=tuple(by_level[1:]))
     try:
         return as_image(image, InputOptions())
     except ValueError as error:

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import rasterio
 import tifffile
+from tifffile import DATATYPE
 
 from napari_treecut.io.readers.gdal import quiet_about_georeference
 from napari_treecut.io.readers.tiff import MAP_TAGS
@@ -45,7 +46,18 @@ def _map_tags(job: Job) -> list[tuple[Any, ...]]:
         encoded = memory.read()
     with tifffile.TiffFile(io.BytesIO(encoded)) as tiff:
         tags = tiff.pages.first.tags
-        return [tags[code].astuple() for code in MAP_TAGS if code in tags]
+        found = [tags[code].astuple() for code in MAP_TAGS if code in tags]
+    # GDAL may pad a text with a second null, which it would then complain of.
+    return [
+        (
+            code,
+            kind,
+            count,
+            value.rstrip(b"\0") if kind == DATATYPE.ASCII else value,
+            once,
+        )
+        for code, kind, count, value, once in found
+    ]
 
 
 def sidecar_text(job: Job) -> str:
