@@ -11,9 +11,9 @@ from napari_treecut.core.threads import kernel
 
 # Two lobes are two objects if the smaller one's radius exceeds their neck's by this
 # share and this many pixels. The pixels allow for the steps of a border on a grid.
-_SHARE = 0.1
-_PIXELS = 0.4
-_SMOOTHING = 1.0
+_SHARE = 0.07
+_PIXELS = 0.2
+_SMOOTHING = 0.7
 _SMALLEST = 18
 """Two lobes of 3 × 3 pixels."""
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_treecut.core.colours import paint_colour
 from napari_treecut.core.image import Array
 from napari_treecut.core.labeller import Paint
 from napari_treecut.core.statistics import padded
@@ -110,7 +111,8 @@ def _with_class(result: Segmentation, number: int) -> Segmentation:
     hierarchy, leaf = result.hierarchy.with_new_leaf()
     legend = result.tree.full_legend
     others = {node: used for node, used in legend.numbers.items() if used != number}
-    legend = replace(legend, numbers={**others, leaf: number})
+    colours = {**legend.colours, leaf: paint_colour(number)}
+    legend = replace(legend, numbers={**others, leaf: number}, colours=colours)
     count = result.n_classes + 1
     return replace(
         result,

@@ -55,7 +55,9 @@ class Node:
             return f"Class {self.number}"
         if self.id == tree.hierarchy.root:
             return "All"
-        return f"Part {self.id}" if tree.owners[self.id] else f"Group {self.id}"
+        if tree.owners[self.id]:
+            return f"Part {self.id}"
+        return f"{tree.class_counts[self.id]} classes"
 
     @property
     def colour(self) -> Colour:
@@ -183,6 +185,14 @@ class Tree:
     def owners(self) -> Array:
         """For each node id, the node of the cut that holds it; 0 above the cut."""
         return self.hierarchy.owners(self.count)
+
+    @cached_property
+    def class_counts(self) -> list[int]:
+        """For each node id down to the cut, how many classes it holds."""
+        counts, pairs = [1] * len(self.owners), self.hierarchy.children.tolist()
+        for node in self.hierarchy.order[: self.count - 1][::-1].tolist():
+            counts[node] = sum(counts[child] for child in pairs[node])
+        return counts
 
     @cached_property
     def hidden(self) -> frozenset[int]:

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from napari_treecut.core.classes import Colour
 from napari_treecut.core.hierarchy import Hierarchy
 
+PAINT_COLOURS = 34
+
 _FIRST_HUE = 0.62
 _LIGHTNESS = (0.42, 0.62, 0.34, 0.54, 0.72)
 _SATURATION = 0.72
@@ -30,10 +32,6 @@ def tree_colours(
     pairs, weights = hierarchy.children.tolist(), hierarchy.weights.tolist()
     colours = colours or _around_the_circle(hierarchy, count)
     inner = hierarchy.order.tolist()
-    for node in hierarchy.leaves():
-        if not weights[node] and node not in colours:
-            # A class that the user painted has no relatives.
-            colours[node] = _colour(node * _GOLDEN, _LIGHTNESS[-1])
     for node in reversed(inner):
         coloured = [child for child in pairs[node] if child in colours]
         if coloured and node not in colours:
@@ -44,6 +42,11 @@ def tree_colours(
         if smaller not in colours:
             colours[smaller] = _shade(colours[node], rank)
     return colours
+
+
+def paint_colour(number: int) -> Colour:
+    """For a class that the user paints, which has no relatives."""
+    return _colour(number % PAINT_COLOURS * _GOLDEN, _LIGHTNESS[-1])
 
 
 def parse_colour(colour: str | tuple[float, ...]) -> Colour:

@@ -64,6 +64,8 @@ class CountBar(QWidget):
         self.slider, self.box = MarkedSlider(), QSpinBox()
         self.box.setKeyboardTracking(False)
         self.box.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.box.setStyleSheet("min-width: 0; padding: 1px 2px")
+        self.box.setFixedWidth(self.fontMetrics().horizontalAdvance("8888") + 56)
         self.automatic = QPushButton("Auto")
         self.slider.valueChanged.connect(self.moved)
         self.box.valueChanged.connect(self.moved)

@@ -28,6 +28,8 @@ class Curve:
     line: Array
     low: Array
     high: Array
+    is_context: bool
+    """Whether it only stands beside the selected classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,36 +57,40 @@ class Measured:
             return cls(leaf_map, None)
         return cls(leaf_map, _histograms(leaf_map.sample))
 
-    def chart(self, segmentation: Segmentation, nodes: Sequence[Node]) -> Chart:
-        """Of the largest of some classes."""
-        filled = [node for node in nodes if node.size]
-        drawn = sorted(filled, key=lambda node: -node.size)[:MAX_CURVES]
-        some = f", {len(drawn)} largest classes" if len(drawn) < len(filled) else ""
+    def chart(self, segmentation: Segmentation, selected: Sequence[Node]) -> Chart:
+        """Of the selected classes, or of all; of the largest, if they are many."""
+        classes = segmentation.tree.classes
+        chosen = {node.id for node in selected or classes}
+        filled = (node for node in classes if node.size)
+        ranked = sorted(filled, key=lambda node: (node.id not in chosen, -node.size))
+        drawn = {node: node.id not in chosen for node in ranked[:MAX_CURVES]}
+        some = f", {MAX_CURVES} largest" if len(chosen) > MAX_CURVES else ""
         if self.histograms is None:
             return _spectra(segmentation, drawn, some)
         centres, counts = self.histograms
         curves = []
-        for node in drawn:
+        for node, is_context in drawn.items():
             leaves = np.array(segmentation.hierarchy.leaves(node.id))
             line = counts[leaves[leaves < len(counts)]].sum(axis=0)
             line = line / max(line.max(), 1)
-            curves.append(Curve(node.colour, line, np.zeros_like(line), line))
+            curves.append(Curve(node.colour, line, 0 * line, line, is_context))
         return Chart(f"Histograms, each to its peak{some}", centres, curves, None)
 
 
-def _spectra(segmentation: Segmentation, nodes: Sequence[Node], some: str) -> Chart:
+def _spectra(segmentation: Segmentation, drawn: dict[Node, bool], some: str) -> Chart:
     whole, origin = segmentation.tree.root, segmentation.origin
     names = origin.channel_names or map(str, range(1, origin.n_channels + 1))
     ranges = np.abs(whole.mean) + whole.spread
-    title, centre, scale = "Mean ± SD", np.zeros(1), np.ones(1)
+    title, centre, scale = "Mean ± SD by channel", np.zeros(1), np.ones(1)
     if ranges.max() > _UNLIKE_UNITS * np.quantile(ranges, 0.25, method="lower"):
-        title, centre = "Mean ± SD, channels standardised", whole.mean
+        title, centre = "Mean ± SD by standardised channel", whole.mean
         scale = np.where(whole.spread > 0, whole.spread, 1)
     curves = []
-    for node in nodes:
+    for node, is_context in drawn.items():
         mean, spread = (node.mean - centre) / scale, node.spread / scale
         if np.isfinite(mean).all():
-            curves.append(Curve(node.colour, mean, mean - spread, mean + spread))
+            band = mean - spread, mean + spread
+            curves.append(Curve(node.colour, mean, *band, is_context))
     return Chart(title + some, np.arange(origin.n_channels), curves, list(names))
 
 

@@ -37,10 +37,9 @@ class EditBar(QWidget):
         self._buttons: list[QPushButton] = []
         self.parts = QSpinBox()
         self.parts.setRange(2, _MOST_PARTS)
-        self.parts.setPrefix("into ")
         self.parts.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._grid.addWidget(self.parts, 0, 1)
-        self.split = self._add(0, 0, "Split", self._split)
+        self.split = self._add(0, 0, "Split into", self._split)
         self.merge = self._add(0, 2, "Merge", self._merge)
         self.collapse = self._add(0, 3, "Collapse", self._collapse)
         self.rename = self._add(1, 0, "Rename", self._rename)

@@ -1,18 +1,16 @@
 """The Export menu: new layers and files."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from napari.layers import Layer
-from napari.utils.history import get_save_history, update_save_history
-from qtpy.QtWidgets import QFileDialog, QMenu, QSpinBox, QWidget, QWidgetAction
+from qtpy.QtWidgets import QMenu, QSpinBox, QWidget, QWidgetAction
 
+from napari_treecut.gui.dialogs import ask_where_to_save
 from napari_treecut.gui.inspector import exports
 from napari_treecut.gui.inspector.model import Inspection
 from napari_treecut.gui.worker import TaskBar
-from napari_treecut.io.suffixes import format_of
 
 _TABLE = {"CSV table": ".csv"}
 _RESULT = {"Editable result": exports.RESULT_SUFFIX}
@@ -111,30 +109,16 @@ class ExportMenu(QMenu):
 
     def _save_objects(self) -> None:
         layer = self._objects_layer()
-        if chosen := self._ask(layer.name, _TABLE):
+        if chosen := ask_where_to_save(self.parentWidget(), layer.name, _TABLE):
             (path, overwrite), objects = chosen, layer.metadata[exports.OBJECTS_KEY]
             self._write(lambda _: objects.save_table(path, overwrite=overwrite), path)
 
     def _save(self, name: str, kinds: dict[str, str]) -> None:
         result = self._result
-        if chosen := self._ask(name, kinds):
+        if chosen := ask_where_to_save(self.parentWidget(), name, kinds):
             with self._bar.reporting():
                 self._write(exports.file_writer(result, *chosen), chosen[0])
 
     def _write(self, work: Callable[[Any], None], path: Path) -> None:
         bar = self._bar
         bar.start(work, lambda _: bar.say(f"Saved {path}"), f"Saving {path.name}…")
-
-    def _ask(self, name: str, kinds: dict[str, str]) -> tuple[Path, bool] | None:
-        """A path, and whether the dialog has asked about overwriting just that."""
-        filters = {f"{title} (*{suffix})": suffix for title, suffix in kinds.items()}
-        first, stem = next(iter(kinds.values())), re.sub(r"[^\w\- ]+", "_", name)
-        start = Path(get_save_history()[0]) / (stem + first)
-        typed, chosen = QFileDialog.getSaveFileName(
-            self.parentWidget(), "Export", str(start), ";;".join(filters)
-        )
-        if not typed:
-            return None
-        update_save_history(typed)
-        known = typed.lower().endswith(first) or (len(kinds) > 1 and format_of(typed))
-        return Path(typed if known else typed + filters.get(chosen, first)), bool(known)

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QColor, QPen
 from qtpy.QtWidgets import QGraphicsPathItem, QLabel, QVBoxLayout, QWidget
 
 from napari_treecut.core.image import Array
+from napari_treecut.gui.canvas import Canvas
 from napari_treecut.gui.inspector.curves import Chart, Curve
 from napari_treecut.gui.worker import as_text
 
 _BAR_WIDTH = 0.6
 """Of a lone channel, which has no neighbour to draw a line to."""
 _LONGEST_NAME = 14
+_CONTEXT_OPACITY = 130
 
 
 class Plot(QWidget):
@@ -24,17 +26,10 @@ class Plot(QWidget):
         self.chart: Chart | None = None
         self._title = as_text(QLabel())
         self._title.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self._canvas = pg.GraphicsLayoutWidget()
-        self._canvas.setBackground(None)
-        self._canvas.setAntialiasing(True)
-        self._canvas.ci.setContentsMargins(0, 2, 6, 0)
-        self._canvas.ci.setSpacing(0)
-        self._view = pg.ViewBox(enableMouse=False, enableMenu=False)
-        self._left = pg.AxisItem("left", linkView=self._view)
-        self._bottom = pg.AxisItem("bottom", linkView=self._view)
-        self._canvas.addItem(self._left, 0, 0)
-        self._canvas.addItem(self._view, 0, 1)
-        self._canvas.addItem(self._bottom, 1, 1)
+        self._canvas = canvas = Canvas()
+        self._view, self._left, self._bottom = canvas.view, canvas.left, canvas.bottom
+        for axis in (self._left, self._bottom):
+            axis.setStyle(maxTickLevel=0, tickLength=3)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(0)
@@ -56,39 +51,36 @@ class Plot(QWidget):
         if not chart.curves:
             return
         x = chart.x if len(chart.x) > 1 else np.array([-0.5, 0.5]) * _BAR_WIDTH
+        prominent = sum(not curve.is_context for curve in chart.curves)
         for curve in chart.curves:
-            self._draw(x, curve, opacity=round(110 / len(chart.curves) ** 0.5))
+            self._draw(x, curve, opacity=round(110 / max(prominent, 1) ** 0.5))
         low = min(curve.low.min() for curve in chart.curves)
         high = max(curve.high.max() for curve in chart.curves)
         edge = 0 if chart.channel_names is None else 0.3
         self._view.setXRange(x[0] - edge, x[-1] + edge, padding=0)
         self._view.setYRange(low, high, padding=0.03)
-        self._left.setStyle(showValues=chart.channel_names is not None)
+        self._left.setTicks([[]] if chart.channel_names is None else None)
         self._name_channels()
 
-    def event(self, event: Any) -> bool:
-        if event.type() in (QEvent.Type.PaletteChange, QEvent.Type.Polish):
-            ink = self.palette().windowText().color()
-            for axis in (self._left, self._bottom):
-                axis.setPen(ink)
-                axis.setTextPen(ink)
-        elif event.type() == QEvent.Type.Resize:
-            self._name_channels()
-        return super().event(event)
+    def resizeEvent(self, event: Any) -> None:
+        self._name_channels()
 
     def _draw(self, x: Array, curve: Curve, opacity: int) -> None:
         line, low, high = (
             np.broadcast_to(y, x.shape) for y in (curve.line, curve.low, curve.high)
         )
+        path = QGraphicsPathItem(pg.arrayToQPath(x.astype(float), line.copy()))
+        self._view.addItem(path, ignoreBounds=True)
+        if curve.is_context:
+            path.setPen(pg.mkPen((*curve.colour, _CONTEXT_OPACITY)))
+            return
+        path.setPen(pg.mkPen(curve.colour, width=2))
+        path.setZValue(path.zValue() + 1)
         outline = pg.arrayToQPath(np.append(x, x[::-1]), np.append(low, high[::-1]))
         band = QGraphicsPathItem(outline)
         band.setPen(QPen(Qt.PenStyle.NoPen))
         band.setBrush(QColor(*curve.colour, opacity))
-        path = QGraphicsPathItem(pg.arrayToQPath(x.astype(float), line.copy()))
-        path.setPen(pg.mkPen(curve.colour, width=2))
-        path.setZValue(1)
         self._view.addItem(band, ignoreBounds=True)
-        self._view.addItem(path, ignoreBounds=True)
 
     def _name_channels(self) -> None:
         """As many names as fit."""

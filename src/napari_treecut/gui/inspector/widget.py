@@ -3,7 +3,7 @@
 from typing import Any
 
 import napari
-from qtpy.QtCore import QEvent, QPoint, QSize, Qt, QTimer
+from qtpy.QtCore import QEvent, QPoint, QSize, Qt, Signal, Slot
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import (
     QHBoxLayout,
@@ -30,6 +30,8 @@ from napari_treecut.gui.result.pixels import is_lazy
 from napari_treecut.gui.viewers import unwrapped
 from napari_treecut.gui.worker import TaskBar, as_text
 
+_HEIGHTS = (220, 520, 260)
+"""Of the dendrogram, the tree and the plot, in proportion."""
 _EMPTY = (
     "No result yet. Run TS-MRF/K, TS-MRF/B or Tcut from the Plugins menu, or open a "
     ".treecut file, and its tree appears here."
@@ -38,6 +40,8 @@ _EMPTY = (
 
 class TreeInspector(QWidget):
     """Explore, correct and export the result in the selected layer."""
+
+    _went_stale = Signal()
 
     def __init__(self, napari_viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
@@ -54,9 +58,7 @@ class TreeInspector(QWidget):
         self._measuring: object = None
         self._background = TaskBar(self)
         self._background.hide()
-        # The layer comes first: the dock redraws once the pending events are done.
-        self._redraw = QTimer(self)
-        self._redraw.setSingleShot(True)
+        self._is_stale = False
         self._lay_out()
         self._connect()
         self.model.open()
@@ -104,9 +106,9 @@ class TreeInspector(QWidget):
         classes = QWidget()
         _column(classes, self.tree, self.edits).setStretch(0, 1)
         splitter = QSplitter(Qt.Orientation.Vertical)
-        for index, part in enumerate((self.dendrogram, classes, self.plot)):
+        for part in (self.dendrogram, classes, self.plot):
             splitter.addWidget(part)
-            splitter.setStretchFactor(index, 3 if part is classes else 1)
+        splitter.setSizes(_HEIGHTS)
         body = _column(self._body, self.counts, splitter)
         body.insertLayout(0, header)
         body.setStretchFactor(splitter, 1)
@@ -124,7 +126,8 @@ class TreeInspector(QWidget):
         model.changed.connect(self._on_change)
         model.selected.connect(self._on_change)
         self.destroyed.connect(model.abandon)
-        self._redraw.timeout.connect(self._show_result)
+        # The layer comes first: the dock redraws once the pending events are done.
+        self._went_stale.connect(self._show_result, Qt.ConnectionType.QueuedConnection)
         self._background.busy_changed.connect(self._on_change)
         self.undo.clicked.connect(model.undo)
         self.redo.clicked.connect(model.redo)
@@ -158,7 +161,9 @@ class TreeInspector(QWidget):
         self.undo.setEnabled(result.history.can_undo)
         self.redo.setEnabled(result.history.can_redo)
         self.counts.show_result(result.history.present)
-        self._redraw.start()
+        if not self._is_stale:
+            self._is_stale = True
+            self._went_stale.emit()
 
     def _forget_result(self) -> None:
         self._measured = self._measuring = None
@@ -167,7 +172,9 @@ class TreeInspector(QWidget):
         self.dendrogram.show_result(None, ())
         self.plot.say("")
 
+    @Slot()
     def _show_result(self) -> None:
+        self._is_stale = False
         if (result := self.model.result) is None:
             return
         present = result.history.present
@@ -177,8 +184,7 @@ class TreeInspector(QWidget):
         self.tree.show_selection(selected)
         self.dendrogram.show_result(present, selected)
         if measured:
-            nodes = self.model.selected_classes or present.tree.classes
-            self.plot.show_chart(measured.chart(present, nodes))
+            self.plot.show_chart(measured.chart(present, self.model.selected_classes))
         elif not self._background.busy:
             self.plot.say(self._background.message)
         elif self.plot.chart is None:

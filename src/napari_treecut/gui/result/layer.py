@@ -90,6 +90,7 @@ class Result:
         self.history = History(segmentation)
         self.new_axes = pixels.new_axes_of(segmentation, layer.data.shape) or ()
         self._highlighted: frozenset[int] = frozenset()
+        self._colormap = layer.colormap
         self._showing = self._expects_paint = False
         # napari's own history holds class numbers, which another cut makes wrong.
         self._attributes = {
@@ -222,7 +223,7 @@ class Result:
         colormap = looks.colormap(present, self._highlighted & present.tree.shown)
         colormap.use_selection = layer.show_selected_label
         colormap.selection = layer.selected_label
-        layer.colormap = colormap
+        self._colormap = layer.colormap = colormap
 
     def _lock_if_lazy(self) -> None:
         if pixels.is_lazy(self.history.present):
@@ -232,6 +233,7 @@ class Result:
         events = self.layer.events
         return [
             (events.data, self._on_data),
+            (events.colormap, self._on_colormap),
             (events.paint, self._on_paint),
             (events.labels_update, self._on_update),
         ]
@@ -246,6 +248,11 @@ class Result:
         else:
             self.new_axes = new_axes
             self.take_paint()
+
+    def _on_colormap(self) -> None:
+        """Colours from elsewhere, such as napari's shuffle button, are an edit."""
+        if (colormap := self.layer.colormap) is not self._colormap:
+            self.edit(lambda result: looks.with_colours(result, colormap))
 
     def _on_paint(self) -> None:
         # napari reports a stroke of the mouse after it, but paint() before it writes.

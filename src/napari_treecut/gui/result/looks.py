@@ -1,17 +1,18 @@
 """A result's colours and hover names, as a Labels layer takes them."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
 from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.colours import PAINT_COLOURS, paint_colour, parse_colour
 from napari_treecut.gui.text import inert
 
 _DIMMED = 0.18
-_NEW_PAINT = (1.0, 1.0, 1.0, 1.0)
-_SPARE_NUMBERS = 32
+_PAINTS = np.array([(*paint_colour(n), 255) for n in range(PAINT_COLOURS)]) / 255
 _LONGEST_CYCLE = 2**16
 
 
@@ -25,14 +26,25 @@ def colormap(segmentation: Segmentation, highlighted: Collection[int] = ()) -> A
         colours[[node not in highlighted for node in nodes], 3] = _DIMMED
     colours[[node in tree.hidden for node in nodes], 3] = 0
     shown = [numbers[node] for node in nodes]
-    if (length := max(shown) + _SPARE_NUMBERS) > _LONGEST_CYCLE:
+    if (length := max(shown) + PAINT_COLOURS) > _LONGEST_CYCLE:
         by_number = dict(zip(shown, colours, strict=True))
-        return DirectLabelColormap(color_dict={**by_number, None: _NEW_PAINT})
+        return DirectLabelColormap(color_dict={**by_number, None: _PAINTS[0]})
     # A cycle that is longer than the numbers is a plain table. napari fills the
     # texture of a direct map in a Python loop, which alone outlasts a slider step.
-    table = np.full((length, 4), _NEW_PAINT)
+    table = np.resize(_PAINTS, (length, 4))
     table[0], table[shown] = 0, colours
     return CyclicLabelColormap(colors=table)
+
+
+def with_colours(segmentation: Segmentation, source: Any) -> Segmentation:
+    """With the colours that a napari colormap gives its classes."""
+    legend, colours = segmentation.tree.full_legend, {}
+    for node in segmentation.tree.shown:
+        *rgb, alpha = source.map(legend.numbers[node])
+        if alpha:
+            colours[node] = parse_colour(tuple(round(255 * float(v)) for v in rgb))
+    legend = replace(legend, colours={**legend.colours, **colours})
+    return replace(segmentation, legend=legend)
 
 
 def features(segmentation: Segmentation) -> dict[str, list[Any]]:

@@ -1,0 +1,354 @@
+import csv
+import gc
+import threading
+import weakref
+
+import dask.array as da
+import numpy as np
+import pytest
+from qtpy.QtCore import QEvent, QPoint, Qt
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import (
+    QApplication,
+    QColorDialog,
+    QFileDialog,
+    QLineEdit,
+    QTreeWidgetItemIterator,
+)
+from scipy.ndimage import distance_transform_edt
+
+import napari_treecut as tc
+from napari_treecut.gui.result.layer import add_result
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+@pytest.fixture
+def segmentation(scene):
+    image = tc.Image(scene[0], "YXC", channel_names=("red", "<b>", "NIR"))
+    return tc.tsmrf_k(image, n_classes=3)
+
+
+@pytest.fixture
+def result(viewer, segmentation):
+    units = {"scale": (0.5, 2), "units": ("um", "um"), "translate": (7, -3)}
+    return add_result(viewer, segmentation, name="scene", **units)
+
+
+@pytest.fixture
+def inspector(dock, result):
+    return dock("Tree inspector")
+
+
+def items(inspector):
+    # An editor commits in one round of events, and the dock redraws in the next.
+    for _ in range(2):
+        QApplication.processEvents()
+    found, rows = {}, QTreeWidgetItemIterator(inspector.tree)
+    while item := rows.value():
+        found[item.text(0)] = item
+        rows += 1
+    return found
+
+
+def classes(inspector):
+    return [name for name, item in items(inspector).items() if not item.childCount()]
+
+
+def choose(inspector, *names):
+    inspector.tree.clearSelection()
+    for name in names:
+        items(inspector)[name].setSelected(True)
+
+
+def opacities(result):
+    numbers = [record.number for record in result.segmentation.classes]
+    return [round(float(result.layer.get_color(number)[3]), 1) for number in numbers]
+
+
+def save_as(monkeypatch, path):
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
+
+
+def test_rows_give_shares_and_areas_in_the_layers_units(inspector, result):
+    pixels = np.count_nonzero(result.layer.data == 2)
+    row = items(inspector)["Class 2"]
+    assert (row.text(1), row.text(2)) == (f"{pixels / 96**2:.1%}", f"{pixels:,}")
+    assert inspector.tree.headerItem().text(2) == "Area µm²"
+    result.layer.scale = (1, 3)
+    assert items(inspector)["Class 2"].text(2) == f"{3 * pixels:,}"
+
+
+def test_the_slider_moves_the_cut_and_auto_brings_it_back(inspector, result):
+    slider, automatic = inspector.counts.slider, result.segmentation.automatic_count
+    assert slider.mark == automatic
+    assert slider.maximum() >= 2 * automatic
+    for count in (slider.maximum(), 1, 7, 2, 9):
+        slider.setValue(count)
+        assert len(np.unique(result.layer.data)) == count
+        assert classes(inspector) == [n.name for n in result.segmentation.tree.classes]
+    inspector.counts.automatic.click()
+    assert len(np.unique(result.layer.data)) == automatic == slider.value()
+
+
+def test_a_selected_node_stands_out(inspector, result, qtbot):
+    choose(inspector, "Class 2")
+    assert opacities(result) == [0.2, 1, 0.2]
+    assert result.layer.selected_label == 2
+    qtbot.keyClick(inspector.tree, Qt.Key.Key_Escape)
+    assert opacities(result) == [1, 1, 1]
+    assert not items(inspector)["Class 2"].isSelected()
+
+
+def test_a_click_on_a_pixel_selects_its_class(inspector, result, viewer, qtbot):
+    viewer.show()
+    qtbot.wait(100)
+    canvas = viewer.window._qt_viewer.canvas.native
+
+    def click(number, modifier=Qt.KeyboardModifier.NoModifier, drag=0):
+        depth = distance_transform_edt(np.pad(result.layer.data == number, 1))
+        pixel = np.subtract(np.unravel_index(depth.argmax(), depth.shape), 1)
+        camera = viewer.scene.camera
+        y, x = (
+            result.layer.data_to_world(pixel) - np.array(camera.center[1:])
+        ) * camera.zoom
+        point = canvas.rect().center() + QPoint(round(x), round(y))
+        qtbot.mousePress(canvas, LEFT, modifier, point)
+        if drag:
+            qtbot.mouseMove(canvas, point + QPoint(drag, 0))
+            qtbot.wait(50)
+        qtbot.mouseRelease(canvas, LEFT, modifier, point + QPoint(drag, 0))
+        return [name for name, item in items(inspector).items() if item.isSelected()]
+
+    assert click(3) == ["Class 3"]
+    assert click(1, Qt.KeyboardModifier.ShiftModifier) == ["Class 1", "Class 3"]
+    assert click(2, drag=30) == ["Class 1", "Class 3"]
+    result.layer.mode, result.layer.selected_label = "paint", 9
+    assert click(2) == ["Class 1", "Class 3"]
+    assert "Class 9" in classes(inspector)
+
+
+def test_the_dendrogram_selects_and_cuts(inspector, result, qtbot):
+    dendrogram = inspector.dendrogram
+    dendrogram.resize(380, 200)
+    QApplication.processEvents()
+    node = result.segmentation.node(3)
+    dot = QPoint(round(dendrogram.point_of(node.id).x()), round(dendrogram.level_of(3)))
+    qtbot.mouseClick(dendrogram, LEFT, pos=dot)
+    assert opacities(result) == [0.2, 0.2, 1]
+    target = QPoint(5, round(dendrogram.level_of(6)))
+    qtbot.mousePress(dendrogram, LEFT, pos=QPoint(5, dot.y()))
+    qtbot.mouseMove(dendrogram, target)
+    qtbot.mouseRelease(dendrogram, LEFT, pos=target)
+    assert len(np.unique(result.layer.data)) == 6 == inspector.counts.box.value()
+
+
+def test_each_edit_is_one_step_of_undo_and_redo(
+    inspector, result, qtbot, wait, monkeypatch
+):
+    edits, layer = inspector.edits, result.layer
+    monkeypatch.setattr(QColorDialog, "getColor", lambda *_: QColor(255, 0, 0))
+
+    def rename():
+        edits.rename.click()
+        editor = inspector.tree.findChild(QLineEdit)
+        editor.setText("<b>=1+1")
+        qtbot.keyClick(editor, Qt.Key.Key_Return)
+
+    def split_past_the_leaves():
+        (node,) = inspector.model.selection
+        edits.parts.setValue(len(node.tree.hierarchy.leaves(node.id)) + 1)
+        edits.split.click()
+        wait(inspector.bar)
+
+    def state():
+        rows = [(name, item.checkState(0)) for name, item in items(inspector).items()]
+        tree = result.segmentation.tree
+        return layer.data.tobytes(), rows, [node.colour for node in tree.classes]
+
+    states = [state()]
+    for names, edit in [
+        (["Class 3", "Class 1"], edits.merge.click),
+        (["Class 3"], edits.colour.click),
+        (["Class 3"], edits.hide_classes.click),
+        (["Class 3"], rename),
+        (["Class 2"], split_past_the_leaves),
+        (["All"], edits.collapse.click),
+        ([], lambda: next(iter(items(inspector).values())).setExpanded(True)),
+        (
+            [],
+            lambda: items(inspector)["<b>=1+1"].setCheckState(0, Qt.CheckState.Checked),
+        ),
+    ]:
+        choose(inspector, *names)
+        edit()
+        states.append(state())
+        assert states[-1] != states[-2]
+    assert result.segmentation.node(3).colour == (255, 0, 0)
+    for expected in states[-2::-1]:
+        inspector.undo.click()
+        assert state() == expected
+    assert not inspector.undo.isEnabled()
+    for expected in states[1:]:
+        inspector.redo.click()
+        assert state() == expected
+
+
+def test_paint_during_a_slow_split_is_kept(inspector, result, wait):
+    choose(inspector, "Class 2")
+    parts = (
+        len(result.segmentation.hierarchy.leaves(result.segmentation.node(2).id)) + 1
+    )
+    inspector.edits.parts.setValue(parts)
+    inspector.edits.split.click()
+    result.layer.paint((40, 40), 99)
+    wait(inspector.bar)
+    assert result.layer.data[40, 40] == 99
+    assert len(np.unique(result.layer.data)) == 3 + parts
+
+
+def test_the_plot_shows_spectra_or_histograms(inspector, viewer, scene, result, qtbot):
+    choose(inspector, "Class 2")
+    qtbot.waitUntil(lambda: inspector.plot.chart is not None)
+    chart, pixels = inspector.plot.chart, scene[0][result.layer.data == 2]
+    (curve,) = (curve for curve in chart.curves if not curve.is_context)
+    assert chart.channel_names == ["red", "<b>", "NIR"]
+    assert curve.line == pytest.approx(pixels.mean(axis=0), rel=1e-4)
+    assert curve.high - curve.line == pytest.approx(pixels.std(axis=0), rel=1e-3)
+    grey = tc.tsmrf_b(scene[0][..., 0], n_classes=2)
+    add_result(viewer, grey, units=("um", "um"))
+    qtbot.waitUntil(lambda: inspector.plot.chart.channel_names is None)
+    assert len(inspector.plot.chart.curves) == 2
+
+
+def test_exported_layers_lie_on_the_result(inspector, result, viewer, wait):
+    choose(inspector, "Class 1", "Class 3")
+    menu, inside = inspector.exports, np.isin(result.layer.data, [1, 3])
+    for action in (menu.mask_layer, menu.objects, menu.split_objects, menu.confidence):
+        action.trigger()
+        wait(inspector.bar)
+    _, mask, objects, split, confidence = viewer.layers
+    for layer in viewer.layers:
+        assert layer.data_to_world((5, 9)) == result.layer.data_to_world((5, 9))
+    for layer in (mask, objects, split):
+        assert ((layer.data > 0) == inside).all()
+    assert split.data.max() > objects.data.max() == len(objects.features)
+    assert objects.features["area (µm^2)"].sum() == inside.sum()
+    assert (confidence.data == result.segmentation.confidence()).all()
+    assert inspector.model.result is result
+
+
+def test_files_hold_the_edits_and_the_paint(
+    inspector, result, wait, monkeypatch, tmp_path
+):
+    result.edit(lambda r: r.merge(1, 2).rename(3, "=1+1"))
+    result.layer.data[:3] = 3
+    choose(inspector, "=1+1")
+    menu = inspector.exports
+    for action, name in [
+        (menu.objects, ""),
+        (menu.class_table, "classes"),
+        (menu.object_table, "objects.CSV"),
+        (menu.labels, "labels.tif"),
+        (menu.result, "all.treecut"),
+    ]:
+        save_as(monkeypatch, tmp_path / name)
+        action.trigger()
+        wait(inspector.bar)
+    data, area = result.layer.data, np.count_nonzero(result.layer.data == 3)
+    assert (tc.read_labels(tmp_path / "labels.tif") == data).all()
+    assert (tc.load(tmp_path / "all.treecut").labels == data).all()
+
+    def rows(name):
+        return [*csv.DictReader((tmp_path / name).read_text("utf-8-sig").splitlines())]
+
+    row = rows("classes.csv")[1]
+    assert (row["name"], float(row["area"]), row["unit"]) == ("'=1+1", area, "µm^2")
+    assert sum(int(row["pixels"]) for row in rows("objects.CSV")) == area
+
+
+def test_a_file_that_the_dialog_did_not_ask_about_is_kept(
+    inspector, wait, monkeypatch, tmp_path
+):
+    (existing := tmp_path / "table.csv").write_text("mine")
+    save_as(monkeypatch, tmp_path / "table")
+    inspector.exports.class_table.trigger()
+    wait(inspector.bar)
+    assert existing.read_text() == "mine"
+    assert "table.csv" in inspector.bar.message
+
+
+def test_it_follows_the_selected_result(inspector, result, viewer, segmentation):
+    choose(inspector, "Class 1")
+    other = add_result(viewer, segmentation.cut(5), units=("um", "um"))
+    assert len(classes(inspector)) == 5
+    assert opacities(result) == [1, 1, 1]
+    inspector.counts.slider.setValue(2)
+    assert len(np.unique(result.layer.data)) == 3
+    viewer.add_image(np.zeros((9, 9)), units=("um", "um"))
+    other.layer.name = "<b>renamed"
+    assert len(classes(inspector)) == 2
+    viewer.layers.remove(other.layer)
+    assert len(classes(inspector)) == 3
+    result.layer.data = np.ones((4, 4), np.uint16)
+    assert not classes(inspector)
+
+
+@pytest.mark.parametrize("gone", ["layer", "dock"])
+def test_closing_in_mid_run_leaves_nothing_behind(
+    viewer, dock, segmentation, qtbot, monkeypatch, gone
+):
+    release = threading.Event()
+    monkeypatch.setattr(tc.Segmentation, "confidence", lambda *_: release.wait(60))
+    callbacks = list(viewer.mouse_drag_callbacks)
+    result = add_result(viewer, segmentation, name="scene")
+    inspector = dock("Tree inspector")
+    choose(inspector, "Class 1")
+    inspector.exports.confidence.trigger()
+    if gone == "dock":
+        viewer.window.remove_dock_widget(inspector)
+        assert viewer.mouse_drag_callbacks == callbacks
+    else:
+        viewer.layers.clear()
+    qtbot.waitUntil(lambda: not inspector.bar.busy)
+    release.set()
+    assert opacities(result) == [1, 1, 1]
+    assert len(viewer.layers) == (gone == "dock")
+    # napari remembers its last layer, and would look through our locals for a name.
+    viewer.add_image(np.zeros((4, 4)), name="next")
+    freed = weakref.ref(inspector if gone == "dock" else result)
+    inspector = result = None
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    qtbot.waitUntil(lambda: gc.collect() >= 0 and freed() is None)
+
+
+def test_a_lazy_multiscale_result_is_edited_and_exported(
+    viewer, dock, segmentation, scene, wait, qtbot
+):
+    image = da.from_array(np.tile(scene[0], (24, 24, 1)), (768, 768, 3))
+    inspector = dock("Tree inspector")
+    result = add_result(viewer, segmentation.apply(image, channel_axis=-1))
+    assert result.layer.multiscale
+    qtbot.waitUntil(lambda: inspector.plot.chart is not None, timeout=60_000)
+    assert items(inspector)["Class 1"].text(2).startswith("≈")
+    inspector.counts.slider.setValue(2)
+    assert len(np.unique(result.layer.data[0][:96, :96])) == 2
+    inspector.undo.click()
+    choose(inspector, "Class 1")
+    for action in (inspector.exports.mask_layer, inspector.exports.confidence):
+        action.trigger()
+        wait(inspector.bar)
+    labels, mask, confidence = (layer.data[0][:96, :96] for layer in viewer.layers)
+    assert (mask == (labels == 1)).all()
+    assert 0.5 < confidence.mean() <= 1
+
+
+@pytest.mark.parametrize("theme", ["dark", "light"])
+def test_it_fits_a_small_dock_in_the_themes_colours(inspector, viewer, theme, qtbot):
+    viewer.theme = theme
+    viewer.show()
+    qtbot.waitUntil(lambda: inspector.plot.chart is not None)
+    assert inspector.minimumSizeHint().width() <= 380
+    assert inspector.minimumSizeHint().height() <= 420
+    ink = inspector.dendrogram.palette().windowText().color()
+    assert (ink.lightness() > 128) == (theme == "dark")
