@@ -57,15 +57,16 @@ class Agreement:
 
     @property
     def iou(self) -> Array:
-        return np.divide(self.hits, self.table.truth_sizes + self.claimed - self.hits)
+        unions: Array = self.table.truth_sizes + self.claimed - self.hits
+        return self.hits / unions
 
     @property
     def precision(self) -> Array:
-        return np.divide(self.hits, np.maximum(self.claimed, 1))
+        return self.hits / self.claimed.clip(1)
 
     @property
     def recall(self) -> Array:
-        return np.divide(self.hits, self.table.truth_sizes)
+        return self.hits / self.table.truth_sizes
 
     @property
     def cells(self) -> tuple[Array, Array, Array]:

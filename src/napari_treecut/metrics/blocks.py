@@ -45,7 +45,8 @@ def grown(cell: Sequence[int], shape: Sequence[int], pixels: int) -> list[int]:
 
 
 def read(image: Sliceable, box: Box) -> Array:
-    return np.asanyarray(image[box])
+    block: Array = np.asanyarray(image[box])
+    return block
 
 
 def integers(block: Array, ignored: int | None = None) -> tuple[Array, Array | None]:

@@ -150,7 +150,7 @@ def _total_distance(
     for along, side in zip(points, tile.shape, strict=True):
         unsure |= best > np.minimum(along + 1, side - along) ** 2
     total = np.sqrt(best[~unsure]).sum()
-    points, best = points[:, unsure] + corner, best[unsure]
+    points, best = points.compress(unsure, axis=1) + corner, best[unsure]
     for gap, target in targets:
         if gap >= best.max(initial=0):
             break
@@ -165,7 +165,7 @@ def _approach(points: Array, best: Array, tile: _Tile) -> None:
     hopeful = np.flatnonzero((outside * outside).sum(axis=0) < best)
     if not len(hopeful):
         return
-    local = local[:, hopeful]
+    local = local.take(hopeful, axis=1)
     # No pixel beyond the worst distance so far can improve on any.
     reach = np.sqrt(best[hopeful].max())
     low = np.maximum(local.min(axis=1) - reach, 0).astype(np.int64)

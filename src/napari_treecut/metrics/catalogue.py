@@ -71,7 +71,7 @@ SCORES = (
         "bde",
         "BDE",
         "Boundary displacement error: the mean distance in pixels from a border to the "
-        "other map's nearest one. It is blank if a map has no border.",
+        "other map's nearest one. It has no value if a map has no border.",
         higher_is_better=False,
     ),
 )

@@ -56,7 +56,7 @@ def reading_of_truth(scores: Scores) -> str:
     readings = [_reading(each) for each in scores.per_truth]
     reading = readings[0]
     if len(set(readings)) > 1:
-        reading = "; ".join(f"truth {n}: {r}" for n, r in enumerate(readings, 1))
+        reading = "; ".join(f"({n}) {r}" for n, r in enumerate(readings, 1))
     share = scores.scored_fraction
     # Rounding must not turn a few pixels into none, or nearly all into all.
     percent = f"{min(100 * share, 99.9):.3g}" if share < 1 else "100"
@@ -68,7 +68,7 @@ def _reading(scores: Scores) -> str:
     ignored, values = comparison.ignored, comparison.counted.truth_values.tolist()
     if ignored in values:
         return f"{ignored} is unlabelled"
-    return "0 is a class" if 0 in values else "no pixel is 0"
+    return "0 is a class" if 0 in values else "the truth has no 0"
 
 
 def _named(value: int | None, names: Names) -> object:

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from weakref import ReferenceType, ref
 
 from napari.layers import Image, Labels, Layer, Points, Shapes
 from psygnal import Signal
@@ -27,8 +28,8 @@ class LayerChoice:
 
     def __init__(self, viewer: Any) -> None:
         self.viewer = viewer
-        self._result: Labels | None = None
-        self._truths: list[Layer] | None = None
+        self._result: list[ReferenceType[Labels]] = []
+        self._truths: list[ReferenceType[Layer]] | None = None
         self._watched: set[Layer] = set()
         self._snapshots: dict[Layer, Snapshot] = {}
         self._redrawn: set[Layer] = set()
@@ -61,27 +62,25 @@ class LayerChoice:
     @property
     def result(self) -> Labels | None:
         """The chosen layer; else the topmost of ours, or that is not the truth."""
-        if self._result is not None:
-            return self._result
+        if chosen := self._present(self._result):
+            return chosen[0]
         truths = self.truths
         others = [layer for layer in self.labels_layers if layer not in truths]
         return next(filter(result_of, others), others[0] if others else None)
 
     @result.setter
-    def result(self, layer: Labels | None) -> None:
-        self._result = layer
+    def result(self, layer: Labels) -> None:
+        self._result = [ref(layer)]
         self.changed.emit()
 
     @property
     def truths(self) -> list[Layer]:
         """The chosen layers; else one by its name, or the lowest that is not ours."""
-        if self._truths is not None:
-            return self._truths
-        free = [
-            x
-            for x in self.truth_candidates
-            if x is not self._result and not result_of(x)
-        ]
+        chosen = self._present(self._truths or [])
+        if chosen or self._truths == []:
+            return chosen
+        taken = self._present(self._result)
+        free = [x for x in self.truth_candidates if x not in taken and not result_of(x)]
         named = [x for x in free if _SOUNDS_LIKE_TRUTH.search(x.name)]
         labels = [x for x in free if isinstance(x, Labels)][::-1]
         drawn = [x for x in free if isinstance(x, Shapes | Points)]
@@ -91,7 +90,7 @@ class LayerChoice:
 
     @truths.setter
     def truths(self, layers: list[Layer]) -> None:
-        self._truths = list(layers)
+        self._truths = list(map(ref, layers))
         self.changed.emit()
 
     def snapshot(self, layer: Layer) -> Snapshot:
@@ -120,6 +119,9 @@ class LayerChoice:
             x for x in reversed(self.viewer.layers) if OVERLAY_KEY not in x.metadata
         ]
 
+    def _present(self, chosen: list[ReferenceType[Any]]) -> list[Any]:
+        return [layer for each in chosen if (layer := each()) in self._watched]
+
     def _list_events(self) -> list[Any]:
         events = self.viewer.layers.events
         return [events.inserted, events.removed, events.reordered, events.changed]
@@ -141,14 +143,11 @@ class LayerChoice:
                 emitter.connect(callback)
         self._watched = layers
         self._redrawn &= layers
-        if self._result not in layers:
-            self._result = None
-        if self._truths:
-            self._truths = [layer for layer in self._truths if layer in layers]
 
     def _connections(self, layer: Layer) -> list[tuple[Any, Any]]:
         events = layer.events.emitters
         edits = _EDITS + _RECOLOURINGS + (() if isinstance(layer, Labels) else _MOVES)
+        pairs: list[tuple[Any, Any]]
         pairs = [(events[name], self._on_edit) for name in edits if name in events]
         if isinstance(layer, Labels):
             pairs += [(events[name], self._on_move) for name in _MOVES]

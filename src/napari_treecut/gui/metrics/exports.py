@@ -17,7 +17,8 @@ def exported_rows(model: MetricsModel) -> report.Rows:
     if entry is None or entry.sheet is None:
         return []
     if page is Page.CURVE and entry.curve:
-        return [["n_classes", model.settings.curve], *map(list, entry.curve.items())]
+        points: report.Rows = [[count, value] for count, value in entry.curve.items()]
+        return [["n_classes", model.settings.curve], *points]
     rows = report.summary_rows([(entry.name, entry.summary)])
     if page is Page.CONFUSION:
         matrix = tables.Confusion(entry.sheet, model.shown_truth, _MOST_CLASSES)

@@ -1,7 +1,7 @@
 """Runs all the methods on one image, to compare them."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from napari_treecut.api.methods import segment
 from napari_treecut.core.options import METHODS
 from napari_treecut.core.progress import Progress, ProgressCallback
 from napari_treecut.gui.forms.outputs import Finished, Outputs
+from napari_treecut.gui.metrics.choice import LayerChoice
 from napari_treecut.gui.placement import Placement
 from napari_treecut.gui.result.layer import result_of
 from napari_treecut.gui.source import Source
@@ -26,10 +27,11 @@ class Contest:
     placement: Placement
 
     @classmethod
-    def on(cls, layer: Image | Labels) -> "Contest":
-        """On an Image layer, or on the very channels and mask that gave a result."""
+    def on(cls, layers: Sequence[Image | Labels]) -> "Contest":
+        """On Image layers, or on the very channels and mask that gave a result."""
+        layer = layers[0]
         if (result := result_of(layer)) is None:
-            source = Source.of([layer])
+            source = Source.of(layers)
             return cls(source.name, source.load, source.placement)
         raster = result.segmentation.leaf_map.require_raster()
         placement = Placement.of(layer, next(iter(result.new_axes), None))
@@ -49,10 +51,18 @@ class Contest:
         return results
 
 
-def has_input(layer: Labels | None) -> bool:
-    """Whether it is a result that still has the image that it was made from."""
-    result = result_of(layer)
-    return result is not None and result.history.present.leaf_map.raster is not None
+def inputs(choice: LayerChoice) -> dict[str, list[Image | Labels]]:
+    """What the methods could run on, by its description, the likeliest first."""
+    found: dict[str, list[Image | Labels]] = {}
+    result = result_of(choice.result)
+    if result is not None and result.history.present.leaf_map.raster is not None:
+        found["on the result's input"] = [result.layer]
+    truths = choice.truths
+    images = [layer for layer in choice.image_layers if layer not in truths]
+    found |= {f"on “{layer.name}”": [layer] for layer in images}
+    if len(images) > 1:
+        found[f"on all {len(images)} as channels"] = list(reversed(images))
+    return found
 
 
 class Contestants:

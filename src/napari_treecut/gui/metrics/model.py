@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class Entry:
             return self
         return replace(self, sheet=earlier.sheet, curve=self.curve or earlier.curve)
 
-    @property
+    @cached_property
     def summary(self) -> dict[str, float | None]:
         if self.sheet is None:
             return {}
@@ -97,20 +97,24 @@ class MetricsModel:
         return self.entries.get(self.choice.result)
 
     @property
+    def sheet(self) -> Sheet | None:
+        return self.entry.sheet if self.entry else None
+
+    @property
     def rule(self) -> str:
         chosen = self.settings.rule
         return chosen if chosen in self.rules else next(iter(self.rules), "")
 
     @property
     def shown_truth(self) -> int:
-        sheet = self.entry and self.entry.sheet
+        sheet = self.sheet
         return min(self.settings.truth, len(sheet.truths) - 1) if sheet else 0
 
     @property
     def zero_is_unlabelled(self) -> bool:
         if self.settings.zero_is_unlabelled is not None:
             return self.settings.zero_is_unlabelled
-        sheet = self.entry and self.entry.sheet
+        sheet = self.sheet
         return sheet is None or any(x.ignored == 0 for x in sheet.scores.comparisons)
 
     @property
@@ -124,6 +128,8 @@ class MetricsModel:
         if entry is None or entry.sheet is None:
             return (entry and entry.refusal) or "Not scored yet."
         notes = [report.reading_of_truth(entry.sheet.scores), entry.refusal]
+        if entry.bde is None and not _has_live_bde(result) and not self._asked_for_bde:
+            notes.append("At this size, press Score for BDE.")
         if any(_lies_elsewhere(truth, result) for truth in truths):
             notes.append("The layers lie apart, and were compared pixel by pixel.")
         return " ".join(filter(None, notes))
@@ -212,9 +218,8 @@ class MetricsModel:
                 )
                 entry = replace(entry, curve=curve)
             if sheet is not None:
-                live = math.prod(layer.data.shape) <= _MOST_LIVE_BDE_PIXELS
                 measure = partial(scoring.bde, sheet)
-                asked = live or self._asked_for_bde
+                asked = _has_live_bde(layer) or self._asked_for_bde
                 entry = replace(entry, bde=get(sheet, measure if asked else None))
         except ValueError as error:
             return replace(entry, refusal=str(error))
@@ -230,6 +235,10 @@ class MetricsModel:
         return (pixels, truths, place), lambda progress: scoring.count(
             picture, scoring.read_truths(truths, rule, placement), progress
         )
+
+
+def _has_live_bde(layer: Labels) -> bool:
+    return bool(math.prod(layer.data.shape) <= _MOST_LIVE_BDE_PIXELS)
 
 
 def _lies_elsewhere(truth: Layer, result: Labels) -> bool:

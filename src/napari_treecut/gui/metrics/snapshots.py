@@ -57,7 +57,12 @@ def snapshot_of(layer: Any) -> Snapshot:
         ]
         return Picture(levels, _names(layer.features))
     segmentation = result.segmentation
-    names = {record.number: record.name for record in segmentation.classes}
+    # A default name only repeats the number, and a heat map has no room for it.
+    names = {
+        record.number: record.name
+        for record in segmentation.classes
+        if record.name != f"Class {record.number}"
+    }
     return Picture(levels_of(layer), names, segmentation)
 
 

@@ -32,6 +32,15 @@ class Cell:
             return f"{self.value:,}"
         return report.cell_text(self.value, DECIMALS)
 
+    @property
+    def short_text(self) -> str:
+        """A count in four characters at most, such as 44k."""
+        if not isinstance(self.value, int) or self.value < 1000:
+            return self.text
+        power = (len(str(round(self.value * 1.0005))) - 1) // 3
+        scaled = self.value / 1000**power
+        return f"{scaled:.{int(scaled < 9.95)}f}{' kMGT'[power]}"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -112,7 +121,7 @@ def class_table(sheet: Sheet, truth: int, most: int) -> Table:
     shown = [rows[index] for index in _largest(sizes, most)]
     return Table(
         [
-            Cell("Paired with", "The class of the result that stands for it."),
+            Cell("Result", "The class of the result that stands for it."),
             *(Cell(score.title, score.help) for score in CLASS_SCORES),
         ],
         [

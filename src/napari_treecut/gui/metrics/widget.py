@@ -13,9 +13,9 @@ from napari_treecut.gui.dialogs import ask_where_to_save
 from napari_treecut.gui.metrics import overlays
 from napari_treecut.gui.metrics.exports import exported_rows
 from napari_treecut.gui.metrics.memo import Task
-from napari_treecut.gui.metrics.methods import Contest, Contestants, show_alone
+from napari_treecut.gui.metrics.methods import Contest, Contestants, inputs, show_alone
 from napari_treecut.gui.metrics.model import MetricsModel
-from napari_treecut.gui.metrics.views.pages import RESULT_INPUT, Pages
+from napari_treecut.gui.metrics.views.pages import Pages
 from napari_treecut.gui.metrics.views.picker import Choices, Picker
 from napari_treecut.gui.metrics.views.table import wrapped_tip
 from napari_treecut.gui.metrics.views.tiles import ScoreTiles
@@ -51,7 +51,7 @@ class MetricsWidget(QWidget):
         self._refresh, self._reveal = _timer(self, _REFRESH_MS), _timer(self, _QUIET_MS)
         self._running: Hashable = None
         self._spotlit: object = None
-        self._is_open = self._is_paused = False
+        self._is_open = False
         self._lay_out()
         self._connect()
         self._open()
@@ -66,11 +66,13 @@ class MetricsWidget(QWidget):
     def event(self, event: Any) -> bool:
         kind = event.type()
         # napari closes a dock by taking its widget out, and need not delete that.
-        if kind == QEvent.Type.ParentChange:
-            self._close() if self.parent() is None else self._open()
-        elif kind in (QEvent.Type.Show, QEvent.Type.Hide) and not event.spontaneous():
-            self._is_paused = kind == QEvent.Type.Hide
-            self._refresh.start()
+        if kind == QEvent.Type.ParentChange and self.parent() is None:
+            self.bar.cancel()
+            self._close()
+        elif kind == QEvent.Type.Hide and not event.spontaneous():
+            self._close()
+        elif kind in (QEvent.Type.ParentChange, QEvent.Type.Show):
+            self._open()
         return super().event(event)
 
     def _lay_out(self) -> None:
@@ -113,9 +115,9 @@ class MetricsWidget(QWidget):
             self._show_scores()
 
     def _close(self) -> None:
+        """Out of sight, the dock scores nothing and holds no pixels."""
         self._is_open = False
         self.scoring.cancel()
-        self.bar.cancel()
         self.model.close()
         self._clear_spotlight()
         self._running = self.pages.matrix = None
@@ -124,12 +126,12 @@ class MetricsWidget(QWidget):
         """What takes input is brought up to date at once, and the scores soon."""
         self.picker.show_layers()
         self.pages.show_layers()
+        self._tell("")
         if not self._refresh.isActive():
             self._refresh.start()
 
     def _update(self) -> None:
-        if not self._is_open or self._is_paused:
-            self._clear_spotlight()
+        if not self._is_open:
             return
         task = self.model.update()
         if task is None:
@@ -152,12 +154,12 @@ class MetricsWidget(QWidget):
 
     def _show_scores(self) -> None:
         model = self.model
-        sheet = model.entry and model.entry.sheet
+        sheet = model.sheet
         self.picker.show_reading()
         self.status.setText(model.status)
         self.tiles.show_entry(model.entry)
         names = (
-            [f"Tables against {each.name}" for each in sheet.truths] if sheet else []
+            [f"Tables against “{each.name}”" for each in sheet.truths] if sheet else []
         )
         self.truth.offer(names, names[model.shown_truth] if names else "")
         self.truth.setVisible(len(names) > 1)
@@ -173,8 +175,8 @@ class MetricsWidget(QWidget):
 
     def _cell_key(self, cell: object) -> object:
         """All that a spotlight depends on."""
-        sheet = self.model.entry and self.model.entry.sheet
-        return sheet, self.model.shown_truth, self.model.settings.page, cell
+        model = self.model
+        return model.sheet, model.shown_truth, model.settings.page, cell
 
     def _on_cell(self, row: int, column: int) -> None:
         """A second click on a cell puts its spotlight out."""
@@ -215,11 +217,8 @@ class MetricsWidget(QWidget):
         )
 
     def _compare_all(self) -> None:
-        choice, chosen = self.model.choice, self.pages.image.currentText()
-        own = chosen == RESULT_INPUT
-        layer = (
-            choice.result if own else self._viewer.layers[chosen.removeprefix("on ")]
-        )
+        choice = self.model.choice
+        sources = inputs(choice)[self.pages.image.currentText()]
 
         def show(results: Any) -> None:
             layers = self._contestants.show(results, choice.truths)
@@ -228,10 +227,10 @@ class MetricsWidget(QWidget):
 
         with self.bar.reporting():
             self.bar.start(
-                Contest.on(layer).run,
+                Contest.on(sources).run,
                 show,
                 "Running the three methods…",
-                wanted=lambda: layer in self._viewer.layers,
+                wanted=lambda: all(layer in self._viewer.layers for layer in sources),
             )
 
     def _copy(self) -> None:

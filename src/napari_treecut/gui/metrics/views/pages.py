@@ -3,14 +3,12 @@
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QTabWidget, QVBoxLayout, QWidget
 
 from napari_treecut.gui.metrics import tables
-from napari_treecut.gui.metrics.methods import has_input, show_alone
+from napari_treecut.gui.metrics.methods import inputs, show_alone
 from napari_treecut.gui.metrics.model import MetricsModel, Page
 from napari_treecut.gui.metrics.views.curve import CurveView
 from napari_treecut.gui.metrics.views.picker import Choices
 from napari_treecut.gui.metrics.views.table import TableView, wrapped_tip
 from napari_treecut.gui.result.layer import result_of
-
-RESULT_INPUT = "on the result's own input"
 
 _MOST_IN_MATRIX = 30
 _MOST_IN_LIST = 200
@@ -23,13 +21,14 @@ class Pages(QTabWidget):
         super().__init__()
         self._model = model
         self.matrix: tables.Confusion | None = None
-        self.confusion, self.classes = TableView(), TableView()
+        self.confusion, self.classes = TableView(is_map=True), TableView()
         self.comparison, self.curve = TableView(), CurveView()
         self.compare_all = QPushButton("Compare all methods")
         self.compare_all.setToolTip(
             wrapped_tip("Run TS-MRF/K, TS-MRF/B and Tcut with their default options.")
         )
         self.image = Choices("The image to run the methods on.")
+        self._chosen_image = ""
         contest = QHBoxLayout()
         contest.addWidget(self.compare_all)
         contest.addWidget(self.image, 1)
@@ -44,28 +43,27 @@ class Pages(QTabWidget):
             column.addWidget(view, 1)
             self.addTab(holder, page.value)
         self.currentChanged.connect(self._on_page)
+        self.image.currentTextChanged.connect(self._on_image)
         self.comparison.clicked.connect(self._on_layer)
         self.curve.score.currentIndexChanged.connect(self._on_page)
         self.curve.count_chosen.connect(self._on_count)
 
     def show_layers(self) -> None:
-        choice = self._model.choice
-        own = [RESULT_INPUT] if has_input(choice.result) else []
-        names = [f"on {x.name}" for x in choice.image_layers if x not in choice.truths]
-        self.image.offer(own + names)
-        self.compare_all.setEnabled(bool(own + names))
+        names = list(inputs(self._model.choice))
+        self.image.offer(names, self._chosen_image)
+        self.compare_all.setEnabled(bool(names))
 
     def show_scores(self) -> None:
         model = self._model
         entry, page, truth = model.entry, model.settings.page, model.shown_truth
-        sheet, self.matrix = entry and entry.sheet, None
+        sheet, self.matrix = model.sheet, None
         if page is Page.COMPARE:
             self.comparison.show_table(
                 tables.comparison_table(model.entries.values(), entry)
             )
         elif page is Page.CURVE:
             result = result_of(model.choice.result)
-            count = result and result.history.present.n_classes
+            count = result.history.present.n_classes if result else None
             self.curve.show_curve((entry and entry.curve) or {}, count)
         elif sheet is None:
             self.confusion.show_table(tables.Table())
@@ -78,6 +76,9 @@ class Pages(QTabWidget):
 
     def _on_page(self) -> None:
         self._model.change(page=list(Page)[self.currentIndex()], curve=self.curve.key)
+
+    def _on_image(self, name: str) -> None:
+        self._chosen_image = name
 
     def _on_layer(self, row: int, column: int) -> None:
         choice, name = self._model.choice, self.comparison.table.columns[column].value

@@ -17,6 +17,8 @@ from napari_treecut.gui.metrics.model import MetricsModel
 from napari_treecut.gui.metrics.views.table import wrapped_tip
 
 _MOST_LINES = 4
+# On napari's own background for a list, the dark theme's boxes barely show.
+_LIST_STYLE = "QListWidget { background: rgba(128, 128, 128, 38); }"
 
 
 class Choices(QComboBox):
@@ -28,9 +30,8 @@ class Choices(QComboBox):
         policy = QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         self.setSizeAdjustPolicy(policy)
 
-    def offer(self, names: Sequence[str], chosen: str | None = None) -> None:
-        """Keeps the present choice unless another is given."""
-        chosen = self.currentText() if chosen is None else chosen
+    def offer(self, names: Sequence[str], chosen: str) -> None:
+        """Show the chosen name, or else the first, and signal nothing."""
         self.blockSignals(True)
         if list(names) != [self.itemText(row) for row in range(self.count())]:
             self.clear()
@@ -54,6 +55,7 @@ class Picker(QWidget):
             )
         )
         self.truths.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.truths.setStyleSheet(_LIST_STYLE)
         self.truths.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.truths.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.rule = Choices("What gives each shape or point its class.")

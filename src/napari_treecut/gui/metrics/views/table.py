@@ -8,7 +8,6 @@ from qtpy.QtGui import QColor, QPen
 from qtpy.QtWidgets import (
     QHeaderView,
     QLabel,
-    QStyle,
     QStyledItemDelegate,
     QTableWidget,
     QTableWidgetItem,
@@ -23,12 +22,12 @@ from napari_treecut.gui.worker import as_text
 # Blue and orange stay apart for colour-blind readers, and show on dark and on light.
 RIGHT, WRONG = (40, 130, 230), (235, 110, 30)
 
-_PADDING = 12
-_WIDEST_NAME = 96
-_HEAT = Qt.ItemDataRole.UserRole
+_WIDEST_NAME, _WIDEST_MAP_NAME = 110, 72
+_HEAT, _SHORT = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1
 _STYLE = """
 QTableWidget { border: none; gridline-color: rgba(128, 128, 128, 45); }
-QHeaderView::section { padding: 2px 4px; border: none; }
+QHeaderView::section { padding: 2px 0; border: none; }
+QHeaderView::section:vertical { padding: 0 4px; }
 QTableCornerButton::section { background: transparent; border: none; }
 """
 
@@ -41,8 +40,10 @@ class TableView(QWidget):
     clicked = Signal(int, int)
     """A cell's row and column; the row of a column's header is -1."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_map: bool = False) -> None:
+        """A map is seen whole: its figures shorten, and then give way, to fit."""
         super().__init__()
+        self._is_map = is_map
         self.table = Table()
         self.grid: Any = QTableWidget()
         self.grid.setStyleSheet(_STYLE)
@@ -55,13 +56,16 @@ class TableView(QWidget):
         self._painter = _HeatPainter(self.grid)
         self.grid.setItemDelegate(self._painter)
         self.grid.setMinimumHeight(80)
-        columns, rows = self.grid.horizontalHeader(), self.grid.verticalHeader()
+        columns: Any = self.grid.horizontalHeader()
+        rows: Any = self.grid.verticalHeader()
         # Layers' names differ at their ends.
-        columns.setTextElideMode(Qt.TextElideMode.ElideLeft)
+        modes = Qt.TextElideMode
+        columns.setTextElideMode(modes.ElideRight if is_map else modes.ElideLeft)
         columns.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        rows.setTextElideMode(Qt.TextElideMode.ElideRight)
+        rows.setTextElideMode(modes.ElideRight)
+        rows.setMinimumSectionSize(1)
         rows.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-        rows.setMaximumWidth(_WIDEST_NAME)
+        rows.setMaximumWidth(_WIDEST_MAP_NAME if is_map else _WIDEST_NAME)
         self._note = as_text(QLabel())
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -86,12 +90,7 @@ class TableView(QWidget):
             grid.setVerticalHeaderItem(row, _item(cell, Qt.AlignmentFlag.AlignLeft))
             for column, cell in enumerate(table.cells[row]):
                 grid.setItem(row, column, _item(cell))
-        metrics = grid.fontMetrics()
-        figures = [cell.text for row in table.cells for cell in row] + ["0.000"]
-        widest = metrics.horizontalAdvance(max(figures, key=len)) + _PADDING
-        grid.horizontalHeader().setMinimumSectionSize(min(widest, _WIDEST_NAME))
-        grid.verticalHeader().setMinimumSectionSize(1)
-        grid.verticalHeader().setDefaultSectionSize(metrics.height() + 6)
+        self._fit()
         self._note.setText(table.note)
         self._note.setVisible(bool(table.note))
 
@@ -103,6 +102,21 @@ class TableView(QWidget):
         """Outline one cell, or none."""
         self._painter.marked = cell
         self.grid.viewport().update()
+
+    def resizeEvent(self, event: Any) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        metrics, table = self.grid.fontMetrics(), self.table
+        width = metrics.horizontalAdvance("0.000000")
+        height = metrics.height() + 6
+        if self._is_map:
+            # Room for the column headers, the note and a scroll bar.
+            room = (self.height() - 5 * height) // max(len(table.rows), 1)
+            width = metrics.horizontalAdvance("00") + 6
+            height = max(metrics.height(), min(room, 2 * height))
+        self.grid.horizontalHeader().setMinimumSectionSize(width)
+        self.grid.verticalHeader().setDefaultSectionSize(height)
 
     def _on_header(self, column: int) -> None:
         self.clicked.emit(-1, column)
@@ -116,17 +130,24 @@ class _HeatPainter(QStyledItemDelegate):
     def paint(self, painter: Any, option: Any, index: Any) -> None:
         if heat := index.data(_HEAT):
             # The root lets a few per cent of errors show beside a full diagonal.
-            opacity = round(18 + 172 * abs(heat) ** 0.5)
+            opacity = round(10 + 180 * abs(heat) ** 0.5)
             painter.fillRect(
                 option.rect, QColor(*(RIGHT if heat > 0 else WRONG), opacity)
             )
-        option.state &= ~QStyle.StateFlag.State_MouseOver
-        super().paint(painter, option, index)
+        painter.save()
+        painter.setFont(index.data(Qt.ItemDataRole.FontRole) or option.font)
+        painter.setPen(QPen(option.palette.text().color(), 2))
+        metrics, room = painter.fontMetrics(), option.rect.width() - 5
+        text, short = index.data() or "", index.data(_SHORT)
+        if short is None:
+            text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room)
+        else:
+            fitting = (x for x in (text, short) if metrics.horizontalAdvance(x) <= room)
+            text = next(fitting, "")
+        painter.drawText(option.rect, Qt.AlignmentFlag.AlignCenter, text)
         if (index.row(), index.column()) == self.marked:
-            painter.save()
-            painter.setPen(QPen(option.palette.text().color(), 2))
             painter.drawRect(option.rect.adjusted(1, 1, -1, -1))
-            painter.restore()
+        painter.restore()
 
 
 def _item(
@@ -136,6 +157,8 @@ def _item(
     item.setToolTip(wrapped_tip(cell.tip))
     item.setTextAlignment(alignment | Qt.AlignmentFlag.AlignVCenter)
     item.setData(_HEAT, cell.heat)
+    if isinstance(cell.value, int):
+        item.setData(_SHORT, cell.short_text)
     if cell.bold:
         font = item.font()
         font.setBold(True)

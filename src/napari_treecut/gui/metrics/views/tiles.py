@@ -34,10 +34,11 @@ class ScoreTiles(QWidget):
             line = QHBoxLayout(tile)
             line.setContentsMargins(5, 4, 5, 4)
             line.setSpacing(0)
-            line.addWidget(
-                QLabel(score.title + ("" if score.higher_is_better else " ↓"))
-            )
-            line.addWidget(figure, 1)
+            name = QLabel(score.title + ("" if score.higher_is_better else " ↓"))
+            # In a narrow dock the name gives way, and never the figure.
+            name.setMinimumWidth(1)
+            line.addWidget(name, 1)
+            line.addWidget(figure)
             grid.addWidget(tile, *divmod(index, 3))
             grid.setColumnStretch(index % 3, 1)
 

@@ -1,0 +1,142 @@
+"""Times the scores against scikit-learn and scipy, and checks them against Berkeley's.
+
+    python benchmarks/metrics.py [DATA] [--large]
+
+DATA holds ``metric_reference``, the test files of the Berkeley benchmark.
+"""
+
+import argparse
+import time
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+from scipy import ndimage
+from scipy.io import loadmat
+from sklearn.metrics import adjusted_rand_score
+
+from napari_treecut.metrics import evaluate, pooled_covering
+
+SIDE = 4096
+REGION_SCORES = "ari", "pri", "voi", "gce", "covering"
+MATCHED_SCORES = "accuracy", "kappa", "mean_iou"
+
+
+def blobs(seed, n_classes, side=SIDE):
+    """Classes with smooth, winding borders."""
+    noise = np.random.default_rng(seed).standard_normal((side // 64,) * 2)
+    field = ndimage.zoom(ndimage.zoom(noise, 8, order=3), 8, order=1)
+    edges = np.quantile(field[::8, ::8], np.arange(n_classes) / n_classes)
+    return np.searchsorted(edges[1:], field).astype(np.int32) + 1
+
+
+def cells(seed, count):
+    """Wavy cells, with huge and sparse labels."""
+    random, across = np.random.default_rng(seed), round(count**0.5)
+    y, x = np.ogrid[:SIDE, :SIDE]
+    wave = 6 * np.sin(np.arange(SIDE) / random.uniform(9, 15))
+    rows = (y + wave[None, :]) * across // SIDE % across
+    columns = (x + wave[:, None]) * across // SIDE % across
+    return random.integers(1, 2**62, across**2)[(rows * across + columns).astype(int)]
+
+
+def cases():
+    truth = blobs(0, 8)
+    labels = np.roll(truth, (5, 9), (0, 1))
+    yield "8 classes, smooth", labels, truth
+    noise = np.random.default_rng(1).integers(1, 9, truth.shape, np.int32)
+    yield "8 classes, every pixel random", noise, truth
+    yield "50,000 regions a side, 62-bit labels", cells(2, 50_000), cells(3, 50_000)
+
+
+def seconds(work, repeats=1):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        outcome = work()
+        times.append(time.perf_counter() - start)
+    return min(times), outcome
+
+
+def scores_of(labels, truth, keys):
+    scores = evaluate(labels, truth)
+    return [getattr(scores, key) for key in keys]
+
+
+def scipy_bde(labels, truth):
+    ours, theirs = (np.any(np.gradient(each), axis=0) for each in (labels, truth))
+    there = ndimage.distance_transform_edt(~theirs)[ours].mean()
+    return (there + ndimage.distance_transform_edt(~ours)[theirs].mean()) / 2
+
+
+def print_speed():
+    print(
+        f"| {SIDE}², seconds | scikit-learn's ARI | ARI, PRI, VoI, GCE and covering "
+        "| with accuracy, kappa and IoU too | BDE by scipy | BDE |"
+    )
+    print("|---|---|---|---|---|---|")
+    evaluate([[1, 2], [2, 2]], [[1, 1], [1, 2]]).as_dict()
+    for name, labels, truth in cases():
+        score = partial(scores_of, labels, truth)
+        peer, ari = seconds(partial(adjusted_rand_score, truth.ravel(), labels.ravel()))
+        regions, scores = seconds(partial(score, REGION_SCORES), repeats=3)
+        matched, _ = seconds(partial(score, REGION_SCORES + MATCHED_SCORES), repeats=3)
+        border_peer, expected = seconds(partial(scipy_bde, labels, truth))
+        border, bde = seconds(evaluate(labels, truth).measure_bde)
+        np.testing.assert_allclose([scores[0], bde], [ari, expected], atol=1e-9)
+        print(
+            f"| {name} | {peer:.2f} | {versus(regions, peer)} | {versus(matched, peer)}"
+            f" | {border_peer:.2f} | {versus(border, border_peer)} |"
+        )
+
+
+def versus(ours, peer):
+    return f"{ours:.3f} ({peer / ours:.1f}×)"
+
+
+def print_streaming(sides):
+    print("\n| dask array | region scores, s | BDE, s | peak memory, MB |")
+    print("|---|---|---|---|")
+    tile = blobs(0, 8, 1024).astype(np.uint8)
+    for side in sides:
+        repeats = (side // 1024,) * 2
+        truth, labels = (
+            da.tile(da.from_array(np.roll(tile, shift, 0)), repeats) for shift in (0, 5)
+        )
+        counting, scores = seconds(partial(evaluate, labels, truth))
+        border, _ = seconds(scores.measure_bde)
+        tracemalloc.start()
+        evaluate(labels, truth).as_dict()
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        print(f"| {side:,}² | {counting:.2f} | {border:.1f} | {peak:.0f} |")
+
+
+def print_reference(folder):
+    by_image = []
+    for path in sorted((folder / "segs").glob("*.mat")):
+        people = loadmat(folder / "groundTruth" / path.name)["groundTruth"][0]
+        truths = [person["Segmentation"][0, 0] for person in people]
+        by_image.append([evaluate(seg, truths) for seg in loadmat(path)["segs"][0]])
+    ours = [
+        (*np.mean([(s.pri, s.voi) for s in row], axis=0), pooled_covering(row))
+        for row in zip(*by_image, strict=True)
+    ]
+    names = "eval_RI_VOI_thr.txt", "eval_cover_th.txt"
+    theirs = np.hstack([np.loadtxt(folder / "test_5" / name)[:, 1:] for name in names])
+    gaps = " | ".join(f"{gap:.0e}" for gap in np.abs(ours - theirs).max(axis=0))
+    print("\n| against the Berkeley benchmark | PRI | VoI | covering |")
+    print(f"|---|---|---|---|\n| largest difference | {gaps} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path)
+    parser.add_argument("--large", action="store_true", help="also stream 26,624²")
+    arguments = parser.parse_args()
+    print_speed()
+    print_streaming([8192, 26_624] if arguments.large else [8192])
+    if arguments.data:
+        print_reference(arguments.data / "metric_reference")
