@@ -1,5 +1,7 @@
 """The ``treecut`` command."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -19,6 +21,7 @@ from napari_treecut.cli.evaluate import evaluate
 from napari_treecut.cli.segment import segment
 
 _BAD_USAGE, _INTERRUPTED = 2, 130
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 app = typer.Typer(
     add_completion=False,
@@ -52,7 +55,13 @@ def _treecut(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure prints one line."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Looking for garbage among numba's objects, as they are imported and again at
+        # the exit, would be a third of a small run.
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        atexit.register(gc.freeze)
+    arguments = list(arguments) or ["--help"]
     try:
         with _one_line_warnings(), _stopping_cleanly():
             status = app(arguments, prog_name="treecut", standalone_mode=False) or 0

@@ -158,7 +158,8 @@ def _oriented(points: Array, ends: Array, ring_counts: list[int]) -> list[Rings]
     is_outer = np.zeros(len(ends), bool)
     is_outer[np.cumsum(ring_counts) - ring_counts] = True
     directions = np.where(turns_left == is_outer, 1, -1)
-    listed = points.tolist()
+    # Tuples, which the garbage collector soon stops visiting.
+    listed = list(zip(*points.T.tolist(), strict=True))
     spans = zip(starts.tolist(), ends.tolist(), directions.tolist(), strict=True)
     rings = (listed[start:end][::direction] for start, end, direction in spans)
     return [list(itertools.islice(rings, count)) for count in ring_counts]
