@@ -28,12 +28,27 @@ contributions:
     - id: napari-treecut.read_raster
       title: Open a GDAL raster
       python_name: napari_treecut.gui.contributions.readers:raster_reader
+    - id: napari-treecut.write_tiff
+      title: Save as GeoTIFF or TIFF
+      python_name: napari_treecut.gui.contributions.writers:tiff
     - id: napari-treecut.write_result
-      title: Save a result with its tree and model
-      python_name: napari_treecut.gui.contributions.writers:write_result
-    - id: napari-treecut.export_labels
-      title: Export labels
-      python_name: napari_treecut.gui.contributions.writers:export_labels
+      title: Save as editable result and model
+      python_name: napari_treecut.gui.contributions.writers:result
+    - id: napari-treecut.write_ome_tiff
+      title: Save as OME-TIFF
+      python_name: napari_treecut.gui.contributions.writers:ome_tiff
+    - id: napari-treecut.write_ome_zarr
+      title: Save as OME-Zarr
+      python_name: napari_treecut.gui.contributions.writers:ome_zarr
+    - id: napari-treecut.write_png
+      title: Save as palette PNG
+      python_name: napari_treecut.gui.contributions.writers:png
+    - id: napari-treecut.write_polygons
+      title: Save as polygons
+      python_name: napari_treecut.gui.contributions.writers:polygons
+    - id: napari-treecut.write_table
+      title: Save as class table
+      python_name: napari_treecut.gui.contributions.writers:table
     - id: napari-treecut.paper_scene
       title: Synthetic scene
       python_name: napari_treecut.gui.contributions.samples:paper_scene
@@ -66,32 +81,33 @@ contributions:
     - command: napari-treecut.read_raster
       filename_patterns: ["*.vrt", "*.bil", "*.bip", "*.bsq", "*.dat", "*.asc", "*.nc"]
 
+  # The first is the default for a name without a suffix, so it must take any labels.
   writers:
-    - command: napari-treecut.write_result
-      display_name: result, editable and a model
-      layer_types: [labels]
-      filename_extensions: [.treecut]
-    - command: napari-treecut.export_labels
+    - command: napari-treecut.write_tiff
       display_name: GeoTIFF or TIFF
       layer_types: [labels]
       filename_extensions: [.tif, .tiff]
-    - command: napari-treecut.export_labels
+    - command: napari-treecut.write_result
+      display_name: editable result and model
+      layer_types: [labels]
+      filename_extensions: [.treecut]
+    - command: napari-treecut.write_ome_tiff
       display_name: OME-TIFF
       layer_types: [labels]
       filename_extensions: [.ome.tif, .ome.tiff]
-    - command: napari-treecut.export_labels
+    - command: napari-treecut.write_ome_zarr
       display_name: OME-Zarr
       layer_types: [labels]
       filename_extensions: [.ome.zarr, .zarr]
-    - command: napari-treecut.export_labels
+    - command: napari-treecut.write_png
       display_name: palette PNG
       layer_types: [labels]
       filename_extensions: [.png]
-    - command: napari-treecut.export_labels
+    - command: napari-treecut.write_polygons
       display_name: polygons
       layer_types: [labels]
       filename_extensions: [.geojson]
-    - command: napari-treecut.export_labels
+    - command: napari-treecut.write_table
       display_name: class table
       layer_types: [labels]
       filename_extensions: [.csv]

@@ -131,6 +131,16 @@ def test_alpha_is_a_mask(tmp_path, mode):
     assert_reads_as_its_file(dragged(path), path)
 
 
+def test_planar_alpha_is_a_mask(tmp_path):
+    planes = np.stack([noise(40, 50), 255 * (noise(40, 50) > 30)]).astype(np.uint8)
+    layout = {"planarconfig": "separate", "extrasamples": ["unassalpha"]}
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", planes, photometric="minisblack", **layout
+    )
+    np.testing.assert_array_equal(valid(dragged(path)), planes[1] > 0)
+    assert_reads_as_its_file(dragged(path), path)
+
+
 def test_a_fourth_channel_is_alpha_only_if_it_looks_so():
     picture = noise(40, 50, 4)
     assert Source.of([Image(picture)]).load().data.shape[-1] == 4

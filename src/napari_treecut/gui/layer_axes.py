@@ -21,7 +21,7 @@ def named_axes(layer: Any) -> list[str | None]:
 
 
 def file_positions(
-    shape: Sequence[int], axes: str, file_shape: Sequence[int], rgb: bool
+    shape: Sequence[int], axes: str, file_shape: Sequence[int], rgb: bool, alpha: bool
 ) -> list[str | None] | None:
     """The letters of a file's axes among a layer's, or ``None`` if they do not fit.
 
@@ -38,10 +38,7 @@ def file_positions(
             continue
         letters = dict(zip(place, sizes, strict=True))
         rest = [a for a, n in enumerate(shape) if a not in place and n > 1]
-        with_alpha = (
-            rest and shape[rest[-1]] == channels + 1 and (channels > 1 or rest[-1])
-        )
-        if rest and (rgb or with_alpha or shape[rest[-1]] == channels):
+        if rest and (rgb or shape[rest[-1]] in (channels, channels + alpha)):
             letters[rest.pop()] = "C"
         if rest in ([], [0]):
             return [letters.get(axis) for axis in range(len(shape))]

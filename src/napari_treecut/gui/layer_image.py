@@ -6,28 +6,20 @@ have changed them.
 """
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.image import Array, Image, Sliceable
 from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of
-from napari_treecut.gui.layer_axes import completed, file_positions, named_axes
+from napari_treecut.gui.layer_axes import completed, named_axes
+from napari_treecut.gui.layer_file import file_of
 from napari_treecut.gui.placement import unit_ratio, world_matrix
 from napari_treecut.io import views
 from napari_treecut.io.bands import select_bands
-from napari_treecut.io.formats import open_file
-from napari_treecut.io.reading import read
 from napari_treecut.io.settling import with_alpha_as_mask
 from napari_treecut.io.stored import Stored
 from napari_treecut.io.units import find_unit
-
-FILES_KEY = "treecut_files"
-"""In a layer's metadata: the files that the Open button read it from."""
-
-_files: WeakKeyDictionary[Any, Image | None] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -38,19 +30,10 @@ class LayerAxes:
     """Whether only their lengths tell channels, slices and frames apart."""
 
 
-def source_paths(layer: Any) -> list[Path]:
-    """The files that a layer, or the layer that it duplicates, was read from."""
-    if FILES_KEY in layer.metadata:
-        return [Path(path) for path in layer.metadata[FILES_KEY]]
-    if layer.source.path:
-        return [Path(layer.source.path)]
-    parent = layer.source.parent and layer.source.parent()
-    return [] if parent is None else source_paths(parent)
-
-
 def layer_axes(layer: Any) -> LayerAxes:
     shape = layer.data.shape
-    known = _in_file(layer)[1] or named_axes(layer)
+    found = file_of(layer)
+    known = named_axes(layer) if found is None else found.positions
     letters = completed(known, shape, [*layer.scale, 1])
     axes = zip(known, letters, shape, strict=True)
     return LayerAxes(letters, any(not k and x in "CZT" and n > 1 for k, x, n in axes))
@@ -65,9 +48,9 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
         raise ValueError(f"The axes {axes} do not fit the layer {layer.name!r}.")
     image = Image(data, axes, overviews=tuple(overviews), name=layer.name)
     image = _with_layer_spacing(image, layer)
-    file, positions = _in_file(layer)
-    if file is None or positions is None:
+    if (found := file_of(layer)) is None:
         return _without_alpha(image) if layer.rgb and _has_alpha(image) else image
+    file, positions = found.image, found.positions
     if image.spacing is None or file.georeference is not None:
         image = _with_file_spacing(image, file, positions)
     image = replace(image, nodata=file.nodata, georeference=file.georeference)
@@ -75,39 +58,16 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
         return image
     stacked = positions[0] is None and data.shape[0] > 1
     if file.mask is not None and not stacked:
-        image = replace(image, mask=_spread(file.mask, image, positions))
-    if "C" not in own and file.rgb and data.dtype.kind == "u":
-        return _with_palette(image, source_paths(layer)[0])
+        masks = [file.mask, *file.overview_masks[: len(overviews)]]
+        mask, *coarser = (_spread(each, image, positions) for each in masks)
+        image = replace(image, mask=mask, overview_masks=tuple(coarser))
+    if "C" not in own and found.palette is not None and data.dtype.kind == "u":
+        return _with_palette(image, found.palette)
     if file.mask is not None and "C" in positions and _count(image) == _count(file) + 1:
         image = _without_alpha(image)
     if _count(image) == _count(file):
         image = replace(image, channel_names=file.channel_names, rgb=file.rgb)
     return image
-
-
-def _in_file(layer: Any) -> tuple[Image | None, list[str | None] | None]:
-    """A layer's file, and which of its axes each of the layer's is."""
-    if layer not in _files:
-        paths = source_paths(layer)
-        try:
-            _files[layer] = read(paths, lazy=True) if paths else None
-        except ValueError:
-            # It is gone, or of a format that only another plugin reads.
-            _files[layer] = None
-    if (file := _files[layer]) is None:
-        return None, None
-    if _is_band_last_cube(levels_of(layer)[0], file):
-        return file, list("YXC")
-    return file, file_positions(layer.data.shape, file.axes, file.data.shape, layer.rgb)
-
-
-def _is_band_last_cube(data: Sliceable, file: Image) -> bool:
-    """With as many bands as rows and columns, only the values tell them apart."""
-    if file.axes != "CYX" or len({*data.shape, *file.data.shape}) > 1:
-        return False
-    middle = data.shape[0] // 2
-    same = np.array_equal(data[middle], file.data[:, middle].T, equal_nan=True)
-    return bool(same) and len(data.shape) == 3
 
 
 def _count(image: Image) -> int:
@@ -163,10 +123,8 @@ def _without_alpha(image: Image) -> Image:
     return replace(select_bands(image, range(count)), mask=mask)
 
 
-def _with_palette(image: Image, path: Path) -> Image:
+def _with_palette(image: Image, palette: Array) -> Image:
     """The colours in place of their indices, which napari shows for a palette TIFF."""
-    if (palette := open_file(path).palette) is None:
-        return image
     levels = [image.data, *image.overviews]
     data, *overviews = (views.looked_up(as_lazy(x), palette[:, :3]) for x in levels)
     return replace(

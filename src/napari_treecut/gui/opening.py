@@ -13,7 +13,7 @@ from napari_treecut.core.raster import Raster
 from napari_treecut.core.sampling import survey
 from napari_treecut.gui.arrays import as_lazy
 from napari_treecut.gui.layer_axes import completed
-from napari_treecut.gui.layer_image import FILES_KEY
+from napari_treecut.gui.layer_file import FILES_KEY
 from napari_treecut.gui.placement import Placement
 from napari_treecut.io.atomic import PathLike
 from napari_treecut.io.errors import blamed_on

@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.raster import Raster
 from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of
-from napari_treecut.gui.layer_image import layer_axes, layer_image, source_paths
+from napari_treecut.gui.layer_file import source_paths
+from napari_treecut.gui.layer_image import layer_axes, layer_image
 from napari_treecut.gui.placement import Placement
 from napari_treecut.gui.regrid import on_grid, resampled
 from napari_treecut.io import views
@@ -57,7 +59,8 @@ class Source:
             image = _combined(layers, images, places, placement, bands)
         if mask is not None:
             masks = [m for m in (image.mask, on_grid(mask, placement)) if m is not None]
-            image = replace(image, mask=views.all_of(list(map(as_lazy, masks))))
+            both = views.all_of(list(map(as_lazy, masks)))
+            image = replace(image, mask=both, overview_masks=())
         in_memory = all(isinstance(levels_of(x)[0], np.ndarray) for x in layers)
         return cls(image, placement, in_memory, bands)
 
@@ -90,12 +93,12 @@ def _combined(
 ) -> Image:
     """One image whose first axis holds the channels of them all."""
     finest = images[places.index(grid)]
-    if len({image.georeference for image in images}) > 1 and all(
-        image.georeference for image in images
-    ):
+    maps = {image.georeference for image in images}
+    if None not in maps:
         # Their files know how they lie on each other, and the viewer may not.
-        files = read([path for x in layers for path in source_paths(x)], lazy=True)
-        return replace(files, name=images[0].name)
+        if len(maps) > 1:
+            return _from_files(layers, images[0].name, grid)
+        places = [grid if place.shape == grid.shape else place for place in places]
     parts, masks, first = [], [], 0
     same_nodata = len({repr(image.nodata) for image in images}) == 1
     for image, place in zip(images, places, strict=True):
@@ -117,6 +120,7 @@ def _combined(
         finest,
         data=pyramid[0],
         overviews=tuple(pyramid[1:]),
+        overview_masks=(),
         axes="C" + finest.axes.replace("C", ""),
         channel_names=_names(images, [levels[0].shape[0] for levels in parts]),
         nodata=finest.nodata if same_nodata else None,
@@ -124,6 +128,14 @@ def _combined(
         rgb=None,
         name=images[0].name,
     )
+
+
+def _from_files(layers: Sequence[Any], name: str, grid: Placement) -> Image:
+    paths = dict.fromkeys(path for layer in layers for path in source_paths(layer))
+    image = read(list(paths), lazy=True)
+    if Raster.open(image).grid.geometry.shape != grid.shape:
+        raise ValueError("These layers lie on different grids: open them with Open….")
+    return replace(image, name=name)
 
 
 def _on_common_grid(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from numba.core import event
-from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtCore import Qt, QTimer, Signal  # type: ignore[attr-defined]
 from qtpy.QtWidgets import (
     QDockWidget,
     QGridLayout,
@@ -61,7 +61,7 @@ class Job(Generic[T]):
         self.share_done = share
 
 
-class _Compiler(event.Listener):  # type: ignore[misc]
+class _Compiler(event.Listener):
     """Knows whether numba is compiling. Loading from its cache does not count."""
 
     depth = 0

@@ -1,3 +1,6 @@
+from functools import partial
+
+import npe2
 import numpy as np
 import pytest
 import rasterio
@@ -47,8 +50,27 @@ def test_saving_never_replaces_an_open_image(mapped, tmp_path):
     assert (tmp_path / "map.tif").read_bytes() == before
 
 
+def test_a_typed_name_gets_its_suffix_and_replaces_nothing(viewer, mapped, tmp_path):
+    manifest = npe2.PluginManifest.from_distribution(PLUGIN)
+    for writer in manifest.contributions.writers:
+        save = partial(
+            viewer.layers.save, tmp_path / "out", selected=True, _writer=writer
+        )
+        assert save() == [str(tmp_path / "out") + writer.filename_extensions[0]]
+        with pytest.raises(FileExistsError):
+            save()
+
+
+def test_saving_all_layers_to_a_folder_still_works(viewer, mapped, tmp_path):
+    viewer.add_labels(np.ones((4, 4), int), name="plain")
+    viewer.layers.save(tmp_path / "all")
+    assert tifffile.imread(tmp_path / "all" / "plain.tif").shape == (4, 4)
+    saved = tifffile.imread(tmp_path / "all" / f"{mapped.name}.tif")
+    np.testing.assert_array_equal(saved, mapped.data)
+
+
 def test_any_labels_layer_can_be_saved(viewer, tmp_path):
-    labels = np.arange(240).reshape(2, 10, 12) * 1000
+    labels = np.arange(240).reshape(2, 2, 2, 5, 6) * 1000
     viewer.add_labels(labels).save(str(tmp_path / "out.tif"), plugin=PLUGIN)
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), labels)
 

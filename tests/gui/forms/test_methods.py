@@ -6,11 +6,19 @@ import weakref
 import dask.array as da
 import numpy as np
 import pytest
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QApplication
 
 import napari_treecut as tc
 from napari_treecut.core.options import METHODS
 from napari_treecut.gui.forms import methods, preview
 from napari_treecut.gui.result.layer import result_of
+
+
+def collect_garbage():
+    QApplication.processEvents()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
 
 
 @pytest.fixture
@@ -46,7 +54,7 @@ def test_one_click_gives_what_python_gives(viewer, dock, run, scene, method):
     layer = run(form)
     expected = getattr(tc, method.name)(scene[0], channel_axis=-1)
     np.testing.assert_array_equal(layer.data, expected.labels)
-    assert layer.name == f"scene {method.title}"
+    assert layer.name == f"scene {method.title}".replace("/", "-")
     assert viewer.layers.selection.active is layer
     np.testing.assert_allclose(layer.extent.world, viewer.layers[0].extent.world)
 
@@ -235,26 +243,24 @@ def test_an_interrupted_run_ends_and_adds_nothing(
     assert not any(map(result_of, viewer.layers))
 
 
-def test_removed_layers_are_freed(viewer, qtbot, form, run, scene):
+def test_removed_layers_are_freed(viewer, form, run, scene):
     viewer.add_image(scene[0].copy())
     run(form)
     form.add_scribbles()
     form.inputs.mask.value = viewer.layers[1]
     references = [weakref.ref(layer.data) for layer in viewer.layers]
     viewer.layers.clear()
-    qtbot.wait(50)
-    gc.collect()
+    collect_garbage()
     assert [reference() is None for reference in references] == [True] * 3
 
 
-def test_a_closed_form_is_freed(viewer, qtbot, dock, run, scene):
+def test_a_closed_form_is_freed(viewer, dock, run, scene):
     viewer.add_image(scene[0])
     form = dock("TS-MRF/K")
     run(form)
     reference = weakref.ref(form)
     viewer.window.remove_dock_widget(form.native)
     del form
-    qtbot.wait(50)
-    gc.collect()
+    collect_garbage()
     assert reference() is None
     viewer.add_image(scene[0])

@@ -1,45 +1,54 @@
-"""File > Save for Labels layers. napari has asked before it lets us overwrite."""
+"""File > Save for Labels layers.
 
+napari offers these for any Labels layer, and may pick them in place of its own.
+"""
+
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import napari
-import numpy as np
+from napari_builtins.io import napari_write_labels
 
-from napari_treecut.core.axes import as_array
-from napari_treecut.core.image import Geometry
-from napari_treecut.gui.layer_image import source_paths
+from napari_treecut.gui.layer_file import source_paths
 from napari_treecut.gui.result.layer import segmentation_in
 from napari_treecut.gui.viewers import unwrapped
 from napari_treecut.io.atomic import check_output
-from napari_treecut.io.writing import write_labels
+from napari_treecut.io.formats import sources_of
+from napari_treecut.io.suffixes import format_of
+
+_RESULT = ".treecut"
 
 
-def write_result(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
-    if (result := segmentation_in(data, meta)) is None:
+def _write(suffix: str, path: str, data: Any, meta: dict[str, Any]) -> str | None:
+    # The dialog has asked about overwriting, but only for the name as it was typed.
+    complete = format_of(path) is not None or path.lower().endswith(_RESULT)
+    path = path if complete else path + suffix
+    check_output(path, overwrite=complete, inputs=_open_images())
+    if (found := segmentation_in(data, meta)) is None:
+        if format_of(path) in ("tiff", "ome-tiff"):
+            return napari_write_labels(path, data, meta)
         raise ValueError(
-            f"The layer {meta['name']!r} has no tree of classes: save it as a TIFF."
+            f"The layer {meta['name']!r} is not a Treecut result: save it as a TIFF."
         )
-    result.save(path, overwrite=True)
-    return [path]
+    save = found.save if path.lower().endswith(_RESULT) else found.export
+    save(path, overwrite=complete)
+    return path
 
 
-def export_labels(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
-    """napari may hand us any Labels layer, since its own writer shares our .tif."""
-    check_output(path, overwrite=True, inputs=_open_images())
-    if (result := segmentation_in(data, meta)) is not None:
-        result.export(path, overwrite=True)
-        return [path]
-    labels = as_array(data[0] if meta["multiscale"] else data)
-    axes = "TZYX"[-len(labels.shape) :]
-    scale = np.abs(meta["scale"][-len(axes.replace("T", "")) :])
-    spacing = None if (scale == 1).all() else tuple(scale.tolist())
-    geometry = Geometry(axes, tuple(labels.shape), spacing)
-    write_labels(path, labels, geometry, [], overwrite=True)
-    return [path]
-
-
-def _open_images() -> list[Any]:
+def _open_images() -> list[Path]:
     viewer = unwrapped(napari.current_viewer())
     layers = [] if viewer is None else viewer.layers
     images = (x for x in layers if isinstance(x, napari.layers.Image))
-    return [path for layer in images for path in source_paths(layer)]
+    paths = (path for layer in images for path in source_paths(layer))
+    return [source for path in paths for source in sources_of(path)]
+
+
+# A dialog need not add the suffix, and napari does not say which type was picked.
+tiff = partial(_write, ".tif")
+result = partial(_write, _RESULT)
+ome_tiff = partial(_write, ".ome.tif")
+ome_zarr = partial(_write, ".ome.zarr")
+png = partial(_write, ".png")
+polygons = partial(_write, ".geojson")
+table = partial(_write, ".csv")

@@ -30,9 +30,12 @@ class LayerChoice(ComboBox):
         self, layers: Callable[[], Iterable[Any]], none: str = "", **keywords: Any
     ) -> None:
         self.null_string = none
-        self._offered = lambda: [(layer.name, layer) for layer in layers()]
+        self._layers = layers
         super().__init__(choices=self._offered(), nullable=bool(none), **keywords)
         shrinkable(self)
+
+    def _offered(self) -> list[tuple[str, Any]]:
+        return [(layer.name, layer) for layer in self._layers()]
 
     def reset_choices(self, *_: Any) -> None:
         chosen, offered = self.native.currentData(), self._offered()
@@ -109,7 +112,11 @@ def _tight(container: Container[Any], label: str) -> Container[Any]:
 
 def option_field(option: Option) -> Any:
     """The widget for a method's option. An optional count is automatic at 0."""
-    shared = {"name": option.name, "label": option.label, "tooltip": option.help}
+    shared: dict[str, Any] = {
+        "name": option.name,
+        "label": option.label,
+        "tooltip": option.help,
+    }
     if option.choices:
         return ComboBox(choices=option.choices, value=option.default, **shared)
     if option.kind is bool:
@@ -117,7 +124,7 @@ def option_field(option: Option) -> Any:
     largest = option.maximum or _LARGEST_SPIN
     if option.default is not None:
         box = SpinBox if option.kind is int else FloatSpinBox
-        return box(value=option.default, min=option.minimum, max=largest, **shared)
+        return box(value=option.default, min=option.minimum or 0, max=largest, **shared)
     # magicgui's SpinBox cannot show a word in place of its least value.
     field = FloatSpinBox(value=0, min=0, max=largest, step=1, **shared)
     field.native.setDecimals(0)

@@ -16,7 +16,8 @@ from napari_treecut.core.image import Image
 from napari_treecut.core.options import InputOptions
 from napari_treecut.gui.forms.axes_row import AxesRow
 from napari_treecut.gui.forms.fields import LayerChoice, Note, Ticks, row
-from napari_treecut.gui.layer_image import layer_axes, source_paths
+from napari_treecut.gui.layer_file import source_paths
+from napari_treecut.gui.layer_image import layer_axes
 from napari_treecut.gui.opening import opened
 from napari_treecut.gui.source import Source
 from napari_treecut.gui.worker import TaskBar
@@ -53,7 +54,7 @@ class Inputs:
         self.nodata = LineEdit(label="No-data value", tooltip=_HELP["nodata"])
         self.spacing = LineEdit(label="Spacing", tooltip=_HELP["spacing"])
         self.in_view = [row(self.image, self.open_button, label="Image"), self.axes]
-        self.folded = [self.more_channels, self.bands, self.mask]
+        self.folded: list[Any] = [self.more_channels, self.bands, self.mask]
         self.folded += [self.nodata, self.spacing]
 
         self.open_button.changed.connect(self._ask_for_files)
@@ -149,7 +150,7 @@ class Inputs:
         if len(layers := self.layers) > 1:
             facts[0] += f" from {len(layers)} layers"
         if image.spacing is not None:
-            steps = " × ".join(f"{step:.4g}" for step in image.spacing)
+            steps = " × ".join(f"{step:.5g}" for step in image.spacing)
             facts.append(f"pixels of {steps} {image.unit or ''}".strip())
         if image.nodata is not None:
             facts.append(f"no-data {image.nodata:g}")

@@ -76,11 +76,13 @@ class MethodForm(Form):
 
     def _run(self) -> None:
         request, image = self._request(), self.inputs.image.value
+        # napari makes file names of layer names.
+        suffix = self._method.title.replace("/", "-")
         started, scribbled = time.monotonic(), request.scribbles is not None
 
         def show(finished: Finished) -> None:
             self.previews.discard(image)
-            layer = self._show(self.outputs, finished, image, self._method.title)
+            layer = self._show(self.outputs, finished, image, suffix)
             self._scribbled = layer.unique_id if scribbled else None
             seconds = time.monotonic() - started
             self.bar.say(f"{self._counted(finished)} in {seconds:.1f} s.")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import ReferenceType, WeakKeyDictionary, ref
 
-import numpy as np
 from napari.layers import Labels
 
 from napari_treecut.api.lazy_leaf_map import LazyLeafMap
@@ -58,7 +57,8 @@ class Outputs:
         """
         layer = self._replaceable(image)
         result = result_of(layer) if layer not in inputs else None
-        if result and result.can_show(finished.segmentation) and _fits(layer, finished):
+        fits = result is not None and result.new_axes == finished.placement.new_axes
+        if result and fits and result.can_show(finished.segmentation):
             result.replace(finished.segmentation)
             finished.placement.move(layer)
             layer.visible = True
@@ -81,13 +81,6 @@ class Outputs:
         if result is None or result.is_edited or layer.name != self._last[image][1]:
             return None
         return layer
-
-
-def _fits(layer: Any, finished: Finished) -> bool:
-    shape = finished.placement.to_layer(
-        np.broadcast_to(0, finished.placement.shape)
-    ).shape
-    return tuple(layer.data.shape) == shape
 
 
 def bring_into_view(viewer: Any, placement: Placement) -> None:

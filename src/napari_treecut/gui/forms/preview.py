@@ -38,6 +38,7 @@ def cropped(source: Source, window: Window) -> Image:
         data=np.asanyarray(image.data[tuple(key)]),
         mask=None if image.mask is None else np.asarray(image.mask[window]),
         overviews=(),
+        overview_masks=(),
         georeference=_moved(image, window),
     )
     return replace(source, image=part).load()

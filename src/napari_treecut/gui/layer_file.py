@@ -1,0 +1,77 @@
+"""The file behind a layer, whichever reader opened it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from napari_treecut.core.image import Array, Image, Sliceable
+from napari_treecut.gui.arrays import levels_of
+from napari_treecut.gui.layer_axes import file_positions
+from napari_treecut.io.formats import PICTURE_SUFFIXES, open_file
+from napari_treecut.io.reading import read
+
+FILES_KEY = "treecut_files"
+"""In a layer's metadata: the files that the Open button read it from."""
+
+
+@dataclass(frozen=True, eq=False)
+class LayerFile:
+    image: Image
+    positions: list[str | None]
+    """For each axis of the layer's data, the file's letter, if the file has it."""
+    palette: Array | None
+    """The colours, if the layer holds their indices."""
+
+
+_found: WeakKeyDictionary[Any, tuple[tuple[int, ...], LayerFile | None]]
+_found = WeakKeyDictionary()
+
+
+def source_paths(layer: Any) -> list[Path]:
+    """The files that a layer, or the layer that it duplicates, was read from."""
+    if FILES_KEY in layer.metadata:
+        return [Path(path) for path in layer.metadata[FILES_KEY]]
+    if layer.source.path:
+        return [Path(layer.source.path)]
+    parent = layer.source.parent and layer.source.parent()
+    return [] if parent is None else source_paths(parent)
+
+
+def file_of(layer: Any) -> LayerFile | None:
+    """``None`` if there is no file that we can read, or the layer no longer fits it."""
+    shape = tuple(layer.data.shape)
+    if layer not in _found or _found[layer][0] != shape:
+        try:
+            _found[layer] = shape, _matched(layer)
+        except ValueError:
+            # It is gone, or of a format that only another plugin reads.
+            _found[layer] = shape, None
+    return _found[layer][1]
+
+
+def _matched(layer: Any) -> LayerFile | None:
+    if not (paths := source_paths(layer)):
+        return None
+    image, data = read(paths, lazy=True), levels_of(layer)[0]
+    alpha, palette = image.mask is not None, None
+    # Readers expand a picture's palette, and opening it again would decode it again.
+    if (
+        FILES_KEY not in layer.metadata
+        and paths[0].suffix.lower() not in PICTURE_SUFFIXES
+    ):
+        stored = open_file(paths[0])
+        alpha, palette = stored.alpha is not None, stored.palette if image.rgb else None
+    axes = "YXC" if _is_band_last_cube(data, image) else image.axes
+    positions = file_positions(data.shape, axes, image.data.shape, layer.rgb, alpha)
+    return None if positions is None else LayerFile(image, positions, palette)
+
+
+def _is_band_last_cube(data: Sliceable, file: Image) -> bool:
+    """With as many bands as rows and columns, only the values tell them apart."""
+    if file.axes != "CYX" or not data.shape == file.data.shape == data.shape[:1] * 3:
+        return False
+    middle = data.shape[0] // 2
+    return np.array_equal(data[middle], file.data[:, middle].T, equal_nan=True)
