@@ -1,38 +1,76 @@
-"""Atoms: the smallest regions, which nothing later divides."""
+"""Atoms: the smallest regions, which nothing later divides.
+
+They grow as in Borůvka's spanning tree: in each round, every set that is still too
+small joins the neighbour across its least step. A step is packed with the set that
+it leads to in one number, its *key*, so that the least is found with no branch.
+"""
 
 import numpy as np
 
+from napari_treecut.core.image import Array
 from napari_treecut.core.threads import kernel, vector_kernel
-from napari_treecut.transfer_cut.arrays import Bools, Bytes, Floats, Ints
-from napari_treecut.transfer_cut.forests import number_trees
+from napari_treecut.transfer_cut.arrays import Bools, Floats, Ints
 from napari_treecut.transfer_cut.picture import Picture
 
-_UNLINKED = 255
-_GRADES_PER_ROOT = 12.0
+_SET_BITS = 22
+MAX_PIXELS = 1 << _SET_BITS
+_SET_MASK = MAX_PIXELS - 1
+_NO_KEY = 2**31 - 1
+_TOP_GRADE = (_NO_KEY >> _SET_BITS) - 1
+_GRADES_PER_ROOT = 24.0
 
 
 def find_atoms(picture: Picture, planes: Floats, least_size: int) -> tuple[Ints, int]:
-    """Join pixels across ever larger steps, for as long as a side is too small.
+    """Each flat pixel's atom, -1 where it is not valid, and the count of atoms.
 
-    Returns each flat pixel's atom, -1 where it is not valid, and the atom count.
+    Equal neighbours always share an atom.
     """
     flat = planes.reshape(len(planes), -1)
+    size = flat.shape[1]
     axes = [axis for axis in range(3) if picture.valid.shape[axis] > 1]
-    grades = np.full((len(axes), flat.shape[1]), _UNLINKED, np.uint8)
-    for axis, row in zip(axes, grades, strict=True):
+    keys = np.full((len(axes), size), _NO_KEY, np.int32)
+    least = np.full(size, _NO_KEY, np.int32)
+    for axis, row in zip(axes, keys, strict=True):
         # Pixels that lie farther apart are less likely to belong together.
         scale = _GRADES_PER_ROOT * picture.aspect[axis] ** 0.25
-        _grade_steps(flat, picture.links[axis], picture.strides[axis], scale, row)
-    strides = np.array([picture.strides[axis] for axis in axes], np.uint32)
-    atoms = _join_small(_sort_steps(grades), strides, flat.shape[1], least_size)
-    return atoms, number_trees(atoms, picture.valid.ravel())
+        _key_steps(flat, picture.links[axis], picture.strides[axis], scale, row, least)
+    sizes = picture.valid.ravel().astype(np.int32)
+    atoms, sizes = _join_least(least, sizes, least_size)
+
+    starts = np.empty(keys.size, np.int32)
+    count = _list_steps(keys, atoms, starts)
+    keys, rounds = keys.ravel(), []
+    while count:
+        least = _least_steps(starts[:count], keys[:count], len(sizes))
+        groups, merged = _join_least(least, sizes, least_size)
+        if len(merged) == len(sizes):
+            break
+        sizes, count = merged, _renumber_steps(starts[:count], keys[:count], groups)
+        rounds.append(groups)
+    numbers = np.arange(len(sizes), dtype=np.int32)
+    for groups in reversed(rounds):
+        numbers = numbers.take(groups)
+    return relabel(atoms, numbers), len(sizes)
+
+
+def relabel(members: Ints, groups: Array) -> Ints:
+    """The group of each member, and -1 for -1."""
+    return _look_up(members, np.append(groups, -1).astype(np.int32))
+
+
+@kernel
+def _look_up(members: Ints, table: Ints) -> Ints:
+    found = np.empty(len(members), np.int32)
+    for i in range(len(members)):
+        found[i] = table[members[i]]
+    return found
 
 
 @vector_kernel
-def _grade_steps(
-    planes: Floats, links: Bools, stride: int, scale: float, grades: Bytes
+def _key_steps(
+    planes: Floats, links: Bools, stride: int, scale: float, keys: Ints, least: Ints
 ) -> None:
-    """Grade each pixel's step to the next by the square root of its length."""
+    """Key each pixel's step to the next, graded by the square root of its length."""
     squares = np.empty(2048, np.float32)
     for start in range(0, len(links) - stride, len(squares)):
         count = min(len(squares), len(links) - stride - start)
@@ -41,49 +79,83 @@ def _grade_steps(
             here, there = planes[plane, start:], planes[plane, start + stride :]
             for i in range(count):
                 squares[i] += (there[i] - here[i]) * (there[i] - here[i])
-        linked, out = links[start:], grades[start:]
+        linked, out = links[start:], keys[start:]
+        forth, back = least[start:], least[start + stride :]
         for i in range(count):
-            grade = np.float32(scale) * np.sqrt(np.sqrt(squares[i]))
-            grade = min(grade, np.float32(_UNLINKED - 1))
-            out[i] = np.int32(grade) if linked[i] else _UNLINKED
+            root = np.float32(scale) * np.sqrt(np.sqrt(squares[i]))
+            grade = np.int32(min(root, np.float32(_TOP_GRADE)))
+            key = np.int32((grade << _SET_BITS) + start + stride + i)
+            out[i] = key if linked[i] else np.int32(_NO_KEY)
+            forth[i] = min(forth[i], out[i])
+        for i in range(count):
+            back[i] = min(back[i], np.int32(out[i] - stride * linked[i]))
+
+
+# Below, unsigned indices spare numba its check for negative ones.
 
 
 @kernel
-def _sort_steps(grades: Bytes) -> Ints:
-    """The linked steps by rising grade, each as 4·pixel + its row of ``grades``."""
-    starts = np.zeros(_UNLINKED + 2, np.uint32)
-    for row in range(len(grades)):
-        for pixel in range(grades.shape[1]):
-            starts[grades[row, pixel] + 1] += 1
-    for grade in range(_UNLINKED):
-        starts[grade + 1] += starts[grade]
-    steps = np.empty(starts[_UNLINKED], np.int32)
-    for pixel in range(grades.shape[1]):
-        for row in range(len(grades)):
-            grade = grades[row, pixel]
-            if grade != _UNLINKED:
-                steps[starts[grade]] = 4 * pixel + row
-                starts[grade] += 1
-    return steps
+def _join_least(least: Ints, sizes: Ints, least_size: int) -> tuple[Ints, Ints]:
+    """One round: each set's new number, -1 if it is empty, and the new sizes."""
+    parents = np.empty(len(sizes), np.int32)
+    for i in range(len(sizes)):
+        joins = ((sizes[i] < least_size) & (least[i] != _NO_KEY)) | (
+            least[i] <= _SET_MASK
+        )
+        parents[i] = least[i] & _SET_MASK if joins else i
+    # Of two sets that chose each other, the first is the root.
+    count = 0
+    numbers = least
+    for i in range(len(sizes)):
+        is_root = parents[np.uint32(parents[i])] == i
+        parents[i] = i if is_root else parents[i]
+        numbers[i] = count if sizes[i] else -1
+        count += is_root & (sizes[i] > 0)
+    moved = 1
+    while moved:
+        moved = 0
+        for i in range(len(sizes)):
+            above = parents[np.uint32(parents[np.uint32(parents[i])])]
+            parents[i] = parents[np.uint32(above)]
+            moved |= parents[i] ^ above
+    merged = np.zeros(count + 1, np.int32)
+    for i in range(len(sizes)):
+        parents[i] = numbers[np.uint32(parents[i])]
+        merged[np.uint32(parents[i] + 1)] += sizes[i]
+    return parents, merged[1:]
 
 
 @kernel
-def _join_small(steps: Ints, strides: Ints, n_pixels: int, least_size: int) -> Ints:
-    """A forest over the pixels: each one's parent or, at a root, minus the size."""
-    forest = np.empty(n_pixels, np.int32)
-    forest[:] = -1
-    for step in steps:
-        # Unsigned indices spare numba its check for negative ones.
-        a = np.uint32(step >> 2)
-        b = np.uint32(a + strides[step & 3])
-        start_a, start_b = a, b
-        while forest[a] >= 0:
-            a = np.uint32(forest[a])
-        while forest[b] >= 0:
-            b = np.uint32(forest[b])
-        size_a, size_b = -forest[a], -forest[b]
-        if a != b and min(size_a, size_b) < least_size:
-            root, other = (a, b) if size_a >= size_b else (b, a)
-            forest[start_a] = forest[start_b] = forest[other] = root
-            forest[root] = -size_a - size_b
-    return forest
+def _list_steps(keys: Ints, sets: Ints, starts: Ints) -> int:
+    """Move the steps between two sets to the front of ``keys``, and count them."""
+    listed, count = keys.reshape(-1), np.uint32(0)
+    for row in range(len(keys)):
+        for pixel in range(keys.shape[1]):
+            key = keys[row, pixel]
+            start = sets[pixel]
+            end = sets[np.uint32(pixel if key == _NO_KEY else key & _SET_MASK)]
+            starts[count], listed[count] = start, key & ~_SET_MASK | end
+            count = np.uint32(count + (start != end))
+    return count
+
+
+@kernel
+def _renumber_steps(starts: Ints, keys: Ints, groups: Ints) -> int:
+    count = np.uint32(0)
+    for i in range(len(starts)):
+        key = keys[i]
+        start, end = groups[np.uint32(starts[i])], groups[np.uint32(key & _SET_MASK)]
+        starts[count], keys[count] = start, key & ~_SET_MASK | end
+        count = np.uint32(count + (start != end))
+    return count
+
+
+@kernel
+def _least_steps(starts: Ints, keys: Ints, count: int) -> Ints:
+    least = np.empty(count, np.int32)
+    least[:] = _NO_KEY
+    for i in range(len(starts)):
+        start, end = np.uint32(starts[i]), np.uint32(keys[i] & _SET_MASK)
+        least[start] = min(least[start], keys[i])
+        least[end] = min(least[end], np.int32(keys[i] & ~_SET_MASK | start))
+    return least

@@ -13,6 +13,7 @@ import numpy as np
 from napari_treecut.core.options import TcutOptions
 from napari_treecut.core.progress import Progress
 from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
+from napari_treecut.transfer_cut.atoms import relabel
 from napari_treecut.transfer_cut.cues import CUES, border_cues, image_cues
 from napari_treecut.transfer_cut.graph import SIZE, RegionGraph
 from napari_treecut.transfer_cut.measuring import atom_size, measure_atoms
@@ -23,11 +24,13 @@ from napari_treecut.transfer_cut.similarity import (
     colour_features,
     superpixel_affinities,
 )
-from napari_treecut.transfer_cut.solution import Solution, relabel
+from napari_treecut.transfer_cut.solution import Solution
 from napari_treecut.transfer_cut.spectral import transfer_cut
 
-LAYER_NETWORKS = ("colour", "texture", "contour", "whole")
-LAYER_SIZES = (24, 8)
+LAYER_NETWORKS = ("colour", "texture", "contour")
+LEAST_LEAVES = 100
+LEAF_VERDICT = 2
+LAYER_SIZES = (20, 7)
 _SIZE_CUE = CUES.index("smaller size")
 P = dict(
     early=0.3,
@@ -41,8 +44,9 @@ P = dict(
     pw=150.0,
     n1=3,
     n2=9,
-    ep=0.4,
-    lp=0.4,
+    ep=0.45,
+    knee=7,
+    lp=0.5,
 )
 
 
@@ -162,10 +166,12 @@ def grow_tree(leaves: RegionGraph, judge: Judge) -> Tree:
     partition = Partition.of(leaves)
     founders = partition.members
     pairs, heights = [np.empty((0, 2), np.int32)], [np.empty(0, np.float32)]
-    settled = None
+    settled, whole = None, np.log2(judge.image[0])
     while len(partition.graph.ends):
         odds, size = judge("tree", partition)
-        doubtful = odds + P["gamma"] * (size - 10) < P["tau"]
+        doubtful = (
+            odds + P["gamma"] * np.maximum(size - whole + P["knee"], 0) < P["tau"]
+        )
         if settled is None and not doubtful.any():
             settled = leaves.n_regions - partition.graph.n_regions
         if settled is None:
@@ -191,21 +197,29 @@ def find_leaves(atoms: RegionGraph, judge: Judge, least: int) -> Partition:
     partition = Partition.of(atoms)
     partition = coarsen(partition, judge, "atoms", 0, max(least, int(0.6 * count)))
     partition = coarsen(partition, judge, "patches", 1, max(least, count // 9))
-    partition.graph.remember(2, probability(judge("patches", partition)[0]))
+    partition.graph.remember(LEAF_VERDICT, probability(judge("patches", partition)[0]))
     return partition
+
+
+def leaves_of(
+    picture: Picture, wanted: int, progress: Progress
+) -> tuple[Ints, RegionGraph, Judge]:
+    """Each flat pixel's leaf, the leaves and their judge, for ``wanted`` regions."""
+    size = min(atom_size(picture), max(1, picture.n_pixels // (8 * wanted)))
+    atoms, graph = measure_atoms(picture, size)
+    progress(0.6)
+    judge = Judge(fitted_networks(), image_cues(picture, graph))
+    leaves, members = find_leaves(graph, judge, max(LEAST_LEAVES, 2 * wanted))
+    progress(1)
+    return relabel(atoms, members), leaves, judge
 
 
 def _prepare(
     picture: Picture, options: TcutOptions, progress: Progress
 ) -> tuple[Ints, RegionGraph, Judge, dict[str, Layer]]:
-    """Each flat pixel's leaf, the leaves, their judge and the layers over them."""
-    wanted = options.n_classes or 1
-    size = min(atom_size(picture), max(1, picture.n_pixels // (8 * wanted)))
-    atoms, graph = measure_atoms(picture, size)
-    progress(0.5)
-    judge = Judge(fitted_networks(), image_cues(picture, graph))
-    leaves, members = find_leaves(graph, judge, max(100, 2 * wanted))
-    progress(0.8)
+    pixels, leaves, judge = leaves_of(
+        picture, options.n_classes or 1, progress.part(0, 0.8)
+    )
     layers = {
         f"{name}, {grade}": layer
         for name in LAYER_NETWORKS
@@ -214,7 +228,7 @@ def _prepare(
         )
     }
     progress(1)
-    return relabel(atoms, members), leaves, judge, layers
+    return pixels, leaves, judge, layers
 
 
 def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solution:

@@ -7,10 +7,9 @@ import numpy as np
 from napari_treecut.core.image import Array
 from napari_treecut.core.raster import Block
 from napari_treecut.core.threads import kernel
-from napari_treecut.core.tiles import Triple
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Bools, Doubles, Floats, Ints
-from napari_treecut.transfer_cut.levels import FULL_SIZE
 from napari_treecut.transfer_cut.palette import Palette
 from napari_treecut.transfer_cut.picture import Picture
 
@@ -52,7 +51,7 @@ class RegionMap:
 
     def label(self, block: Block, palette: Palette) -> Array:
         """Each pixel's region: that of the cells around it which its colour fits."""
-        if self.cell != FULL_SIZE:
+        if self.cell != EVERY_PIXEL:
             return self._weigh(block, palette, 1, None, None)[0]
         spans = map(slice, block.window.start, block.window.stop, block.step)
         return self.cells[block.window.frame, *spans] * block.valid

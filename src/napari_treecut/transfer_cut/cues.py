@@ -40,6 +40,9 @@ CUES = (
     "image noise",
     "image lightness step",
     "image chroma step",
+    "image plainness",
+    "image skew",
+    "image bands",
     "image depth",
 )
 _N_SIDE = len(_SIDE_CUES)
@@ -62,12 +65,20 @@ def image_cues(picture: Picture, atoms: g.RegionGraph) -> Floats:
     """The cues that all borders of an image share."""
     totals = np.ones(len(atoms.borders), np.float32) @ atoms.borders
     length = max(totals[g.LENGTH], 1)
+    sizes = atoms.regions[:, g.SIZE] / picture.n_pixels
+    lightness = atoms.regions[:, g.COLOUR] / atoms.regions[:, g.SIZE]
+    tones = np.bincount(np.clip(lightness / 8, 0, 12).astype(np.intp), sizes)
+    offsets = lightness - sizes @ lightness
+    skew = abs(sizes @ offsets**3) / (sizes @ offsets**2 + 1) ** 1.5
     return np.array(
         [
             min(picture.n_pixels, _LARGEST_IMAGE),
             picture.noise[0] + 0.5,
             totals[g.STEPS + 1] / length + 0.1,
             totals[g.STEPS + 4] / length + 0.1,
+            tones @ tones,
+            skew + 0.5,
+            1 + (len(picture.planes) not in (1, 3)),
             1 + picture.is_stack,
         ],
         np.float32,

@@ -4,23 +4,25 @@ import numpy as np
 
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
+from napari_treecut.core.lookup import look_up
 from napari_treecut.core.model import Fit, Scribbles
 from napari_treecut.core.options import TcutOptions
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
+from napari_treecut.core.tiles import EVERY_PIXEL
 from napari_treecut.transfer_cut import graph as g
-from napari_treecut.transfer_cut.arrays import Doubles
+from napari_treecut.transfer_cut.arrays import Doubles, Ints
+from napari_treecut.transfer_cut.frames import Frames
 from napari_treecut.transfer_cut.grouping import group_regions
-from napari_treecut.transfer_cut.levels import FULL_SIZE, read_picture
 from napari_treecut.transfer_cut.model import RegionModel
-from napari_treecut.transfer_cut.solution import tree_merges
+from napari_treecut.transfer_cut.palette import Palette
+from napari_treecut.transfer_cut.solution import pooled, tree_merges
 from napari_treecut.transfer_cut.solving import (
     PRESETS,
-    fit_palette,
     one_blas_thread,
     solve_frames,
-    working_cell,
 )
+from napari_treecut.transfer_cut.steering import Steering
 
 _MAX_LAYER_PIXELS = 2**27
 
@@ -31,26 +33,62 @@ def fit(
     scribbles: Scribbles | None,
     progress: Progress,
 ) -> Fit:
-    """The tree of an image's regions, or of the classes that a series' frames share."""
+    """The tree of an image's regions; of its classes, if scribbled or a series."""
+    preset = options.preset if scribbles is None else "best"
+    options = TcutOptions(**options.record() | {"preset": preset})
     with one_blas_thread():
-        palette = fit_palette(raster, options, progress.part(0, 0.1))
-        solved = solve_frames(raster, palette, options, progress.part(0.1, 1))
-        _, _, pairs, heights, count = solved.last
-        if raster.shape[0] > 1:
-            pairs, heights, count = group_regions(solved.sums)
-    sums, regions = solved.sums, solved.regions
-    sizes = sums[:, g.SIZE]
-    brightness = (
-        sums[:, g.COLOUR : g.COLOUR + (3 if palette.keeps_rgb else 1)].sum(1) / sizes
-    )
-    tree = Hierarchy.from_merges(tree_merges(pairs), heights, sizes, brightness)
+        frames = _frames(raster, options, progress.part(0, 0.1))
+        if scribbles is None:
+            return _fit_regions(frames, options, progress.part(0.1, 1))
+        return _fit_scribbles(frames, options, scribbles, progress.part(0.1, 1))
+
+
+def _frames(raster: Raster, options: TcutOptions, progress: Progress) -> Frames:
+    space = "plain" if options.preset == "paper" else options.color_space
+    palette = Palette.fit(raster, space, progress)
+    return Frames(raster, palette, options.preset, options.features)
+
+
+def _fit_regions(frames: Frames, options: TcutOptions, progress: Progress) -> Fit:
+    regions, sums, owners, solution = solve_frames(frames, options, progress)
+    if solution is None:
+        pairs, heights, count = group_regions(sums)
+    else:
+        pairs, heights, count = solution.pairs, solution.heights, solution.n_regions
     leaves = np.arange(len(sums) + 1, dtype=regions.cells.dtype)
+    options = TcutOptions(**options.record() | {"features": frames.features})
+    model = RegionModel(options, frames.palette, sums, owners, regions, leaves)
+    known = regions.cells if regions.cell == EVERY_PIXEL else None
+    return Fit(model, _tree(model, pairs, heights), count, leaves=known)
+
+
+def _fit_scribbles(
+    frames: Frames, options: TcutOptions, scribbles: Scribbles, progress: Progress
+) -> Fit:
+    steering = Steering(frames, scribbles, progress.part(0, 0.5))
+    regions, pieces, owners = frames.divide(steering, progress.part(0.5, 1))
+    classes, count = np.concatenate(owners), len(steering.numbers)
+    each = np.arange(count, dtype=np.int32)
+    # With the scribbles' own sums, no class is without any.
+    sums = pooled(np.concatenate([pieces, steering.sums]), np.append(classes, each))
+    leaves = np.append(0, classes + 1).astype(np.min_scalar_type(count))
+    options = TcutOptions(**options.record() | {"features": frames.features})
     model = RegionModel(
-        TcutOptions(**options.record()), palette, sums, solved.owners, regions, leaves
+        options, frames.palette, sums, each, regions, leaves, steering.classifier
     )
-    return Fit(
-        model, tree, count, leaves=regions.cells if regions.cell == FULL_SIZE else None
-    )
+    pairs, heights, _ = group_regions(sums)
+    numbers = dict(enumerate(steering.numbers.tolist(), 1))
+    known = look_up(leaves, regions.cells) if regions.cell == EVERY_PIXEL else None
+    return Fit(model, _tree(model, pairs, heights), count, numbers, known)
+
+
+def _tree(model: RegionModel, pairs: Ints, heights: Array) -> Hierarchy:
+    means = model.regions.colours[1:, : 3 if model.palette.keeps_rgb else 1]
+    leaves, size = model.leaves[1:], model.n_leaves + 1
+    totals = np.bincount(leaves, means.sum(axis=1), size)
+    brightness = totals / np.maximum(np.bincount(leaves, minlength=size), 1)
+    sizes = model.sums[:, g.SIZE]
+    return Hierarchy.from_merges(tree_merges(pairs), heights, sizes, brightness[1:])
 
 
 def group(
@@ -87,13 +125,14 @@ def superpixel_layers(
             f"The image has {raster.size:,} pixels, and superpixel layers are made for "
             f"at most {_MAX_LAYER_PIXELS:,}: crop it, or take one frame."
         )
-    cell, n_frames = working_cell(raster, options), raster.shape[0]
+    n_frames = raster.shape[0]
     layers: dict[str, Array] = {}
     with one_blas_thread():
-        palette = fit_palette(raster, options, progress.part(0, 0))
+        frames = _frames(raster, options, progress.part(0, 0))
+        cell = frames.cell
         for frame in range(n_frames):
             part = progress.part(frame / n_frames, (frame + 1) / n_frames)
-            picture = read_picture(raster, frame, cell, palette, part.part(0, 0.2))
+            picture = frames.read(frame, part.part(0, 0.2))
             if not picture.n_pixels:
                 continue
             found = PRESETS[options.preset].layers(

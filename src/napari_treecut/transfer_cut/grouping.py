@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.similarity import (
@@ -70,14 +71,15 @@ def fused_distances(looks: Looks, index: int, others: Looks) -> Doubles:
     return distances
 
 
-def nearest(looks: Looks, among: Looks) -> tuple[Ints, Doubles]:
-    """For each entry, the most similar of some others, and the distance to it."""
-    found, least = (
-        np.zeros(len(looks.sizes), np.int32),
-        np.full(len(looks.sizes), np.inf),
-    )
-    for index in range(len(among.sizes)):
-        distances = fused_distances(among, index, looks)
+def nearest(
+    sums: Doubles, among: Doubles, progress: Progress = SILENT
+) -> tuple[Ints, Doubles]:
+    """For each region, the most similar of some others, and the distance to it."""
+    both = Looks.of(np.concatenate([sums, among]))
+    looks, others = both.take(slice(len(sums))), both.take(slice(len(sums), None))
+    found, least = np.zeros(len(sums), np.int32), np.full(len(sums), np.inf)
+    for index in progress.track(range(len(among)), len(among)):
+        distances = fused_distances(others, index, looks)
         found[distances < least] = index
         np.minimum(least, distances, out=least)
     return found, least

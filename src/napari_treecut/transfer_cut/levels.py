@@ -1,22 +1,29 @@
 """The level at which an image is solved: itself or, if it is large, a coarser copy."""
 
 import math
+import operator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_treecut.core.image import Array
+from napari_treecut.core.excerpt import Excerpt, piece_shape
 from napari_treecut.core.progress import SILENT, Progress
-from napari_treecut.core.raster import Raster
-from napari_treecut.core.threads import kernel, thread_map
-from napari_treecut.core.tiles import Triple, Window
-from napari_treecut.transfer_cut.arrays import Bools, Floats
+from napari_treecut.core.raster import Block, Raster
+from napari_treecut.core.sketch import overview_for, scale
+from napari_treecut.core.threads import kernel
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window
+from napari_treecut.core.workers import map_windows
+from napari_treecut.transfer_cut.arrays import Bools, Floats, Ints
 from napari_treecut.transfer_cut.palette import Palette
 from napari_treecut.transfer_cut.picture import Picture
 
-FULL_SIZE = (1, 1, 1)
+Box = tuple[slice, ...]
+
 _ALL_FRAMES = 2**26
-_READ_VALUES = 2**20
-# A cell's mean is of at most this many pixels along each axis.
+_READ_VALUES = 2**22
+_PIECE_PIXELS = 2**20
+_FIXED_POINT = np.float32(256)
+# A cell's mean is of about this many pixels along each axis.
 CELL_SAMPLES = 4
 
 
@@ -44,67 +51,60 @@ def read_picture(
     palette: Palette,
     progress: Progress = SILENT,
 ) -> Picture:
-    """A frame's mean colour in each cell. No more than a tile is read at a time."""
+    """A frame's mean colour in each cell, read a piece at a time."""
     shape = coarse_shape(raster.shape[1:], cell)
     sides = np.multiply(cell, raster.spacing)
-    aspect = tuple(
-        np.maximum(sides / sides[np.greater(shape, 1)].min(initial=1e9), 1).tolist()
-    )
-    if cell == FULL_SIZE and math.prod(shape) * raster.n_channels <= 4 * _READ_VALUES:
+    finest = sides[np.greater(shape, 1)].min(initial=np.inf)
+    aspect = tuple(np.maximum(sides / finest, 1).tolist())
+    if cell == EVERY_PIXEL and math.prod(shape) * raster.n_channels <= _READ_VALUES:
         block = raster.read(raster.whole(frame))
         return Picture(palette(block.values), block.valid, aspect, palette.keeps_rgb)
 
-    source = _nearest_overview(raster, cell)
-    step = tuple(
-        max(1, side * there // here // CELL_SAMPLES)
-        for side, here, there in zip(
-            cell, raster.shape[1:], source.shape[1:], strict=True
-        )
-    )
-    # The cell of each pixel along each axis of the source.
-    cells = [
-        ((np.arange(there) + 0.5) * here / there / side).astype(np.int32)
-        for side, here, there in zip(
-            cell, raster.shape[1:], source.shape[1:], strict=True
-        )
-    ]
+    source = overview_for(raster, tuple(max(1, side // 2) for side in cell))
+    if len(source.masks) < len(raster.masks):
+        source = raster
+    sides = tuple((cell / scale(raster, source)).tolist())
+    work = _CellSums(palette, sides, source.tile)
+    windows = source.whole(frame).split(piece_shape(source, _PIECE_PIXELS))
+    totals = np.zeros((len(palette.mixing) + 1, *shape), np.int32)
+    for parts in map_windows(work, source, windows, progress):
+        for box, sums in parts:
+            totals[:, *box] += sums
+    planes = totals[1:].astype(np.float32)
+    planes /= np.maximum(totals[0], 1).astype(np.float32) * _FIXED_POINT
+    return Picture(planes, totals[0] > 0, aspect, palette.keeps_rgb)
 
-    def read(window: Window) -> tuple[tuple[slice, ...], Floats]:
-        block = source.read(window, step)
-        spans = zip(cells, window.slices, step, strict=True)
-        z, y, x = (along[span][::stride] for along, span, stride in spans)
+
+@dataclass(frozen=True, eq=False)
+class _CellSums:
+    """The sums of a window's cells: whole numbers, so a file's chunks do not matter."""
+
+    palette: Palette
+    sides: tuple[float, ...]
+    tile: Triple
+
+    def __call__(self, window: Window, excerpt: Excerpt) -> list[tuple[Box, Ints]]:
+        step = tuple(max(1, int(side) // CELL_SAMPLES) for side in self.sides)
+        parts = []
+        for tile in window.split(tuple(map(operator.mul, self.tile, step))):
+            start = tuple(a + -a % n for a, n in zip(tile.start, step, strict=True))
+            if min((tile := replace(tile, start=start)).shape) > 0:
+                parts.append(self._of_block(excerpt.read(tile, step)))
+        return parts
+
+    def _of_block(self, block: Block) -> tuple[Box, Ints]:
+        places = zip(block.positions, self.sides, strict=True)
+        z, y, x = (((at + 0.5) / side).astype(np.int32) for at, side in places)
         box = tuple(slice(along[0], along[-1] + 1) for along in (z, y, x))
-        planes = palette(block.values)
-        sums = np.zeros((len(planes) + 1, *(s.stop - s.start for s in box)), np.float32)
+        planes = self.palette(block.values)
+        sums = np.zeros((len(planes) + 1, *(s.stop - s.start for s in box)), np.int32)
         _add_to_cells(planes, block.valid, z - z[0], y - y[0], x - x[0], sums)
         return box, sums
-
-    widen = (
-        2 if source.n_channels * math.prod(source.tile) * 4 <= 4 * _READ_VALUES else 1
-    )
-    tile = (source.tile[0], *(widen * n for n in source.tile[1:]))
-    windows = source.whole(frame).split(tile)
-    totals = None
-    for box, sums in progress.track(thread_map(read, windows), len(windows)):
-        if totals is None:
-            totals = np.zeros((len(sums), *shape), np.float32)
-        totals[:, *box] += sums
-    assert totals is not None
-    totals[1:] /= np.maximum(totals[0], 1)
-    return Picture(totals[1:], totals[0] > 0, aspect, palette.keeps_rgb)
-
-
-def _nearest_overview(raster: Raster, cell: Triple) -> Raster:
-    """The coarsest stored level that still has two pixels along a cell's side."""
-    needed = np.minimum(2 * np.divide(raster.shape[1:], cell), raster.shape[1:])
-    levels = () if raster.masks else raster.overviews
-    fine = [level for level in levels if (level.shape[1:] >= needed).all()]
-    return fine[-1] if fine else raster
 
 
 @kernel
 def _add_to_cells(
-    planes: Floats, valid: Bools, zs: Array, ys: Array, xs: Array, sums: Floats
+    planes: Floats, valid: Bools, zs: Ints, ys: Ints, xs: Ints, sums: Ints
 ) -> None:
     """Add the count of valid pixels, and then each plane, to the cells."""
     for z in range(len(zs)):
@@ -115,4 +115,6 @@ def _add_to_cells(
             for plane in range(len(planes)):
                 values, out = planes[plane, z, y], sums[plane + 1, zs[z], ys[y]]
                 for x in range(len(xs)):
-                    out[np.uint32(xs[x])] += values[x] * np.float32(inside[x])
+                    out[np.uint32(xs[x])] += (
+                        np.int32(values[x] * _FIXED_POINT) * inside[x]
+                    )

@@ -15,8 +15,8 @@ _DENOISING = ((2.5, 1), (6.0, 1), (12.0, 2))
 
 def atom_size(picture: Picture) -> int:
     """The least size of an atom: smaller in a small image, whose objects are too."""
-    largest = 48 if picture.is_stack else 20
-    return int(np.clip(picture.n_pixels**0.5 / 19, 1, largest))
+    largest = 48 if picture.is_stack else 26
+    return int(np.clip(picture.n_pixels**0.5 / 15, 1, largest))
 
 
 def denoise(picture: Picture) -> Floats:

@@ -8,17 +8,20 @@ import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.options import TcutOptions
-from napari_treecut.core.progress import Progress
+from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Block, Raster
 from napari_treecut.core.scaling import Scaling
 from napari_treecut.core.tiles import Triple
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.carrying import RegionMap
-from napari_treecut.transfer_cut.grouping import Looks, nearest
+from napari_treecut.transfer_cut.classifier import Classifier
+from napari_treecut.transfer_cut.frames import Frames
+from napari_treecut.transfer_cut.grouping import nearest
 from napari_treecut.transfer_cut.palette import SPACES, Palette
 from napari_treecut.transfer_cut.solution import pooled
 from napari_treecut.transfer_cut.solving import one_blas_thread, solve_frames
+from napari_treecut.transfer_cut.steering import classified
 
 _CHOICES = [option for option in TcutOptions.settings() if option.choices]
 # A region this far from every fitted one fits none.
@@ -38,6 +41,8 @@ class RegionModel:
     regions: RegionMap
     leaves: Array
     """The leaf, from 1, of each number in ``regions``."""
+    classifier: Classifier | None = None
+    """What scribbles have taught. The leaves are then their classes."""
 
     @property
     def halo(self) -> Triple:
@@ -54,31 +59,53 @@ class RegionModel:
         return self.regions.confidence(block, self.palette, shown, classes[self.leaves])
 
     def transfer(self, raster: Raster, rescale: bool, progress: Progress) -> Self:
-        """Segment another raster, and match its regions and then their leaves to ours."""
+        """Divide another raster, and give each of its pieces one of our leaves."""
         palette = self.palette
         if rescale:
             palette = palette.rescaled(raster, progress.part(0, 0.1))
+        frames = Frames(raster, palette, self.options.preset, self.options.features)
         with one_blas_thread():
-            new = solve_frames(raster, palette, self.options, progress.part(0.1, 0.9))
-            regions = Looks.of(pooled(new.sums, new.owners))
-            matches, distances = nearest(
-                regions, Looks.of(pooled(self.sums, self.owners))
+            if self.classifier is None:
+                regions, found = self._by_matching(frames, progress.part(0.1, 1))
+            else:
+                regions, found = self._by_classifier(
+                    self.classifier, frames, progress.part(0.1, 1)
+                )
+        leaves = np.append(0, found + 1).astype(np.min_scalar_type(self.n_leaves))
+        return replace(self, palette=palette, regions=regions, leaves=leaves)
+
+    def _by_matching(
+        self, frames: Frames, progress: Progress
+    ) -> tuple[RegionMap, Ints]:
+        """Match regions to regions, and then leaves to leaves within each match."""
+        new = solve_frames(frames, self.options, progress.part(0, 0.8))
+        matches = self._match(pooled(new.sums, new.owners), progress.part(0.8, 0.9))
+        found, matched = np.empty(len(new.sums), np.int32), np.unique(matches)
+        for region in progress.part(0.9, 1).track(matched, len(matched)):
+            ours = np.flatnonzero(self.owners == region)
+            theirs = np.flatnonzero(matches[new.owners] == region)
+            found[theirs] = ours[nearest(new.sums[theirs], self.sums[ours])[0]]
+        return new.regions, found
+
+    def _by_classifier(
+        self, classifier: Classifier, frames: Frames, progress: Progress
+    ) -> tuple[RegionMap, Ints]:
+        regions, sums, classes = frames.divide(
+            lambda _, picture, part: classified(classifier, picture, part), progress
+        )
+        found = np.concatenate(classes)
+        self._match(pooled(sums, np.unique(found, return_inverse=True)[1]), SILENT)
+        return regions, found
+
+    def _match(self, sums: Doubles, progress: Progress) -> Ints:
+        """The fitted region that each new one is most like. Refuses a foreign image."""
+        matches, distances = nearest(sums, pooled(self.sums, self.owners), progress)
+        if np.average(distances > _FOREIGN, weights=sums[:, g.SIZE]) > 0.5:
+            raise ValueError(
+                "Most of this image fits no class of the model. If it has another "
+                "bit depth, unit or exposure, pass rescale=True (--rescale)."
             )
-            if regions.sizes[distances > _FOREIGN].sum() > regions.sizes.sum() / 2:
-                raise ValueError(
-                    "Most of this image fits no class of the model. If it has another "
-                    "bit depth, unit or exposure, pass rescale=True (--rescale)."
-                )
-            leaves = np.zeros(len(new.sums) + 1, np.min_scalar_type(self.n_leaves))
-            matched = np.unique(matches)
-            for region in progress.part(0.9, 1).track(matched, len(matched)):
-                ours = np.flatnonzero(self.owners == region)
-                theirs = np.flatnonzero(matches[new.owners] == region)
-                found, _ = nearest(
-                    Looks.of(new.sums[theirs]), Looks.of(self.sums[ours])
-                )
-                leaves[theirs + 1] = ours[found] + 1
-        return replace(self, palette=palette, regions=new.regions, leaves=leaves)
+        return matches
 
     def to_arrays(self) -> dict[str, Array]:
         choices = [o.choices.index(getattr(self.options, o.name)) for o in _CHOICES]
@@ -95,6 +122,7 @@ class RegionModel:
             "colours": self.regions.colours,
             "noise": np.array([self.regions.noise]),
             "leaves": self.leaves,
+            **(vars(self.classifier) if self.classifier else {}),
         }
 
     @classmethod
@@ -121,7 +149,28 @@ class RegionModel:
             arrays["owners"].astype(np.int32),
             regions,
             arrays["leaves"],
+            _classifier(arrays) if "classes" in arrays else None,
         )
+
+
+def _classifier(arrays: Mapping[str, Array]) -> Classifier:
+    whiteners, offsets, classes = (
+        arrays["whiteners"],
+        arrays["offsets"],
+        arrays["classes"],
+    )
+    if (
+        whiteners.ndim != 3
+        or not whiteners.shape[:1] == offsets.shape == classes.shape
+        or not np.array_equal(np.unique(classes), np.arange(len(arrays["sums"])))
+        or (np.diff(classes) < 0).any()
+    ):
+        raise ValueError("its Tcut classifier is inconsistent")
+    return Classifier(
+        whiteners.astype(np.float32),
+        offsets.astype(np.float32),
+        classes.astype(np.int32),
+    )
 
 
 def _check(arrays: Mapping[str, Array]) -> None:

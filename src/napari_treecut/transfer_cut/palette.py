@@ -41,8 +41,10 @@ class Palette:
             return cls(_one_scale(scaling), np.eye(3, dtype=np.float32), space)
         corners = spread(raster, found, _NOISE_PATCHES, seed=0)
         values, valid = read_patches(raster, corners, _NOISE_PATCH)
-        steps = np.diff(scaling(values))[:, valid[..., 1:] & valid[..., :-1]]
-        mixing = np.diag(_channel_weights(steps))
+        linked = valid[..., 1:] & valid[..., :-1]
+        rows = np.diff(scaling(values)) * linked
+        steps = rows[:, linked]
+        mixing = np.diag(_noise_weights(steps) * _resolution_weights(rows))
         if raster.n_channels != 3:
             mixing = (
                 _components(mixing @ scaling(found.values), mixing @ steps) @ mixing
@@ -89,11 +91,21 @@ def _noise(steps: Array) -> Doubles:
     return noise
 
 
-def _channel_weights(steps: Array) -> Doubles:
+def _noise_weights(steps: Array) -> Doubles:
     """One, or less for a channel that scaling has made far noisier than the best."""
     noise = _noise(steps).astype(np.float64)
     bearable = max(_QUIET, 2 * noise[noise > 0].min(initial=1))
     return bearable / np.maximum(noise, bearable)
+
+
+def _resolution_weights(steps: Floats) -> Doubles:
+    """One, or less for a band that was enlarged into blocks, whose edges are false."""
+    changes = (steps != 0).reshape(len(steps), -1, steps.shape[-1])
+    shares = changes.mean(axis=(1, 2))
+    in_blocks = (shares > 0.05) & ~(changes[..., 1:] & changes[..., :-1]).any(
+        axis=(1, 2)
+    )
+    return np.where(in_blocks, shares / max(shares.max(), 0.05), 1)
 
 
 def _components(values: Doubles, steps: Doubles) -> Doubles:

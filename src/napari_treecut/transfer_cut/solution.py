@@ -26,11 +26,6 @@ class Solution(NamedTuple):
         return connect(self.pairs[: max(0, len(self.sums) - count)], len(self.sums))
 
 
-def relabel(members: Ints, groups: Ints) -> Ints:
-    """The group of each member, and -1 for -1."""
-    return np.append(groups, np.int32(-1)).take(members)
-
-
 def pooled(sums: Doubles, groups: Ints) -> Doubles:
     """The sums of each group of rows."""
     return np.stack([np.bincount(groups, column) for column in sums.T], axis=1)

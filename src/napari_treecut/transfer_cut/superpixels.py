@@ -8,6 +8,7 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.core.threads import thread_map, vector_kernel
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Floats, Ints
+from napari_treecut.transfer_cut.atoms import relabel
 from napari_treecut.transfer_cut.forests import (
     connect,
     join_alike,
@@ -16,7 +17,7 @@ from napari_treecut.transfer_cut.forests import (
 )
 from napari_treecut.transfer_cut.measuring import Crossings, region_sums
 from napari_treecut.transfer_cut.picture import Picture
-from napari_treecut.transfer_cut.solution import pooled, relabel
+from napari_treecut.transfer_cut.solution import pooled
 
 # Beyond this many superpixels in a layer, the least size grows.
 MAX_SUPERPIXELS = 500

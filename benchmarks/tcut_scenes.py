@@ -1,0 +1,183 @@
+"""Generated scenes with exact regions, for fitting and testing Tcut.
+
+Photographs teach it little about micrographs and maps: that a small, clear
+object counts, and that shading and noise do not. Each function returns a
+channels-last image and its regions.
+"""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+from skimage.measure import label
+
+
+def _between(rng, low, high):
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _field(rng, shape, scale):
+    """Smooth noise of unit variance."""
+    step = max(1, int(np.min(scale) / 2))
+    small = rng.standard_normal([-(-size // step) + 1 for size in shape], np.float32)
+    field = ndimage.gaussian_filter(small, np.divide(scale, step))
+    for axis, size in enumerate(shape):
+        index, share = np.divmod(np.arange(size), step)
+        share = np.expand_dims(share / step, tuple(range(1, len(shape) - axis)))
+        field = (
+            field.take(index, axis) * (1 - share) + field.take(index + 1, axis) * share
+        )
+    return (field - field.mean()) / field.std()
+
+
+def _shading(rng, shape):
+    """A ramp, a vignette or a smooth swell, from 0 to 1."""
+    grid = np.meshgrid(*(np.linspace(-1, 1, size) for size in shape), indexing="ij")
+    kind = rng.integers(4)
+    if kind == 0:
+        shade = sum(rng.normal() * axis for axis in grid)
+    elif kind == 3:
+        shade = _field(rng, shape, max(shape) / rng.uniform(4, 10))
+    else:
+        shade = -sum((axis - rng.normal(0, 0.3)) ** 2 for axis in grid)
+        shade = shade if kind == 1 else np.exp(shade * rng.uniform(1, 4))
+    return (shade - shade.min()) / np.ptp(shade)
+
+
+def _record(rng, image, noise):
+    """Blur, add a camera's noise, and perhaps round to eight bits."""
+    blur = rng.choice([0, 0.6, 1.0, 1.6], p=[0.3, 0.35, 0.25, 0.1])
+    image = ndimage.gaussian_filter(image, (blur,) * (image.ndim - 1) + (0,))
+    grain = rng.standard_normal(image.shape, np.float32)
+    if rng.random() < 0.25:
+        grain = ndimage.gaussian_filter(grain, (0.8,) * (image.ndim - 1) + (0,))
+        grain /= grain.std() * 1.5
+    if rng.random() < 0.4:
+        grain *= np.sqrt(0.1 + np.abs(image) / np.abs(image).max())
+    if rng.random() < 0.9:
+        image = image + noise * grain
+    if rng.random() < 0.4:
+        image = np.rint(image * rng.uniform(60, 255) / np.ptp(image))
+    return image.astype(np.float32)
+
+
+def nuclei(rng, shape, n_channels=1):
+    """Round, mottled objects of unequal brightness, on a shaded or fibrous ground."""
+    ndim = len(shape)
+    radius = _between(rng, 4, min(30 if rng.random() < 0.5 else 12, min(shape) / 4))
+    count = _between(rng, 0.03, 0.8) * np.prod(shape) / (np.pi * radius**ndim)
+    truth, body = np.zeros(shape, np.int32), np.zeros(shape)
+    dome, dimmest = rng.uniform(0, 0.55), _between(rng, 0.12, 0.9)
+    stretch, sizes = rng.uniform(0.05, 0.4), rng.uniform(0, 0.4)
+    for number in range(1, int(np.clip(count, 1, 900)) + 1):
+        centre = rng.uniform(0, shape)
+        radii = radius * np.exp(
+            rng.uniform(-stretch, stretch, ndim) + rng.uniform(-sizes, sizes)
+        )
+        box = tuple(
+            slice(max(0, int(c - radii.max())), min(size, int(c + radii.max()) + 2))
+            for c, size in zip(centre, shape, strict=True)
+        )
+        turn = np.linalg.qr(rng.normal(size=(ndim, ndim)))[0]
+        offsets = (np.moveaxis(np.mgrid[box], 0, -1) - centre) @ turn
+        depth = ((offsets / radii) ** 2).sum(-1)
+        inside = depth < 1
+        if inside.any() and (truth[box][inside] > 0).mean() < 0.1:
+            brightness = dimmest ** np.sqrt(rng.random())
+            truth[box][inside] = number
+            body[box][inside] = brightness * (1 - dome * depth[inside])
+    mottle = _field(rng, shape, _between(rng, 0.7, 1 + radius / 5))
+    body *= np.exp(rng.uniform(0, 0.25) * mottle * (rng.random() < 0.7))
+    shade = _shading(rng, shape)
+    body *= 1 - rng.uniform(0, 0.5) * (1 - shade)
+    haze = rng.uniform(0, 0.4) * ndimage.gaussian_filter(body, radius / 2)
+    ground = dimmest * _between(rng, 0.05, 3) * shade + haze * (rng.random() < 0.5)
+    if rng.random() < 0.4:
+        fibres = sum(_field(rng, shape, _between(rng, 0.8, 8)) for _ in range(2))
+        ground += dimmest * rng.uniform(0.02, 0.16) * fibres * (truth == 0)
+    stains = rng.uniform(0.2, 1, (2, n_channels))
+    stains /= stains.max(axis=1, keepdims=True)
+    image = body[..., None] * stains[0] + ground[..., None] * stains[rng.integers(2)]
+    image = _record(rng, image, dimmest * _between(rng, 0.02, 0.5))
+    return image * rng.choice([1, 1, -1]), label(truth + 1, connectivity=1)
+
+
+def _parcels(rng, shape, count):
+    points = np.indices(shape).reshape(len(shape), -1).T.astype(float)
+    kind = rng.integers(3)
+    if kind == 0:  # Patches of a few classes, with winding borders.
+        scale = max(4, (np.prod(shape) / count) ** (1 / len(shape)) / 3)
+        rough = rng.uniform(0, 0.5)
+        fields = [
+            _field(rng, shape, scale) + rough * _field(rng, shape, max(2, scale / 4))
+            for _ in range(min(count, rng.integers(2, 7)))
+        ]
+        return np.argmax(fields, 0)
+    if kind == 1:
+        seeds = rng.uniform(0, shape, (count, len(shape)))
+        return KDTree(seeds).query(points)[1].reshape(shape)
+    if rng.random() < 0.5:
+        points = points @ np.linalg.qr(rng.normal(size=(len(shape),) * 2))[0]
+    parcels = [np.arange(len(points))]
+    for _ in range(count - 1):
+        chances = rng.uniform(0.1, 1, len(parcels)) * list(map(len, parcels))
+        parcel = parcels.pop(chances.argmax())
+        spots = points[parcel]
+        along = spots[:, np.argmax(np.ptp(spots, 0) * rng.uniform(0.4, 1, len(shape)))]
+        first = along < along.min() + np.ptp(along) * rng.uniform(0.3, 0.7)
+        parcels += [parcel[first], parcel[~first]]
+    truth = np.empty(len(points), int)
+    for number, parcel in enumerate(parcels):
+        truth[parcel] = number
+    return truth.reshape(shape)
+
+
+def fields(rng, shape, n_channels=3):
+    """Parcels that differ in colour, in texture or in both."""
+    count = int(
+        _between(rng, 2, max(3, min(700, np.prod(shape) / 150 ** (len(shape) / 2))))
+    )
+    parcels = _parcels(rng, shape, count)
+    colours = rng.uniform(0, 1, (count, n_channels))
+    if n_channels == 1:
+        colours[:, 0] = rng.permutation(count) % 8 / min(count, 8)
+    else:
+        colours += rng.uniform(0, 1, (count, 1)) * rng.uniform(0, 2)
+    if count > 12 and rng.random() < 0.5:  # A few crops, each a little varied.
+        crops = colours[rng.integers(rng.integers(4, 12), size=count)]
+        colours = crops + rng.uniform(0.1, 0.3) * colours
+    image = colours[parcels]
+    style = rng.random()
+    if style < 0.55:
+        strength = _between(rng, 0.02, 0.12)
+        if style < 0.25 and count < 12:
+            image, strength = image * rng.uniform(0, 0.3), 0.3
+        order = rng.permutation(count)
+        for kind in range(min(count, 8)):
+            scales = [_between(rng, 0.4, 3) for _ in shape]
+            texture = _field(rng, shape, scales) * strength * _between(rng, 0.25, 1.5)
+            texture *= order[parcels] % 8 == kind
+            image += texture[..., None] * rng.uniform(0.3, 1, n_channels)
+    if rng.random() < 0.4:
+        image += _between(rng, 0.1, 1.5) * _shading(rng, shape)[..., None]
+    noise = _between(rng, 0.01, 0.5 if count < 12 else 0.2)
+    return _record(rng, image, noise), label(parcels + 1, connectivity=1)
+
+
+def background(rng, shape, n_channels=1):
+    """One region: noise, shaded or not."""
+    shade = _shading(rng, shape)[..., None] * rng.uniform(0.3, 1, n_channels)
+    noise = _between(rng, 0.001, 0.3) if rng.random() < 0.7 else 100
+    return _record(rng, shade + 0.1, noise), np.ones(shape, int)
+
+
+def random_scene(seed):
+    """Any of the three kinds, flat or a stack, with one to eight channels."""
+    rng = np.random.default_rng(seed)
+    kind = rng.choice([nuclei, fields, background], p=[0.44, 0.48, 0.08])
+    if rng.random() < 0.15:
+        side = int(_between(rng, 40, 100))
+        shape = (int(_between(rng, 16, 40)), side, side)
+    else:
+        side = _between(rng, 48, 200) if rng.random() < 0.35 else rng.uniform(200, 560)
+        shape = (int(side), int(side * rng.uniform(0.8, 1.25)))
+    return kind(rng, shape, rng.choice([1, 1, 1, 2, 3, 3, 5, 8]))

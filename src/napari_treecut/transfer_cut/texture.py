@@ -1,0 +1,73 @@
+"""Planes of local texture, for images whose regions differ in little else."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_treecut.transfer_cut.arrays import Floats
+from napari_treecut.transfer_cut.picture import Picture
+
+_WINDOW = (1, 2, 4, 4)
+_BLOCK = 16
+# Lab units for each factor of e in energy.
+_GAIN = 40.0
+
+
+def texture_picture(picture: Picture) -> Picture:
+    """Energy, smoothed colour, and the scale and direction of the texture."""
+    lightness = picture.planes.mean(axis=0) if picture.is_rgb else picture.planes[0]
+    fine = _log_energies(picture, lightness, 1)
+    middle = _log_energies(picture, picture.blur(lightness, 1), 3)
+    planes = [
+        (fine.mean(axis=0) + middle.mean(axis=0)) / 2,
+        fine.mean(axis=0) - middle.mean(axis=0),
+        (fine[0] - fine[1] + middle[0] - middle[1]) / 2,
+        (fine[2] - fine[3] + middle[2] - middle[3]) / 2,
+        (fine[:2].sum(axis=0) - fine[2:].sum(axis=0)) / 2,
+    ]
+    colours = [picture.blur(plane, *_WINDOW) for plane in picture.planes[:3]]
+    stacked = np.stack([plane * np.float32(_GAIN) for plane in planes] + colours)
+    return replace(picture, planes=stacked, is_rgb=False)
+
+
+def _log_energies(picture: Picture, plane: Floats, reach: int) -> Floats:
+    """The local size of second differences along X, Y and the two diagonals."""
+    margins = ((0, 0), (reach, reach), (reach, reach))
+    padded, valid = np.pad(plane, margins), np.pad(picture.valid, margins)
+    _, height, width = plane.shape
+    energies = []
+    for dy, dx in ((0, reach), (reach, 0), (reach, reach), (reach, -reach)):
+        before = np.s_[:, reach - dy :, reach - dx :]
+        after = np.s_[:, reach + dy :, reach + dx :]
+        box = np.s_[:, :height, :width]
+        known = valid[before][box] & valid[after][box]
+        bend = np.abs(padded[before][box] + padded[after][box] - 2 * plane) * known
+        weight = picture.blur(known.astype(np.float32), *_WINDOW)
+        energies.append(picture.blur(bend, *_WINDOW) / np.maximum(weight, 0.01))
+    logarithms: Floats = np.log(np.stack(energies) + np.float32(0.5))
+    return logarithms
+
+
+def needs_texture(picture: Picture) -> bool:
+    """Whether blocks of pixels differ little in colour, but much in texture."""
+    if min(picture.valid.shape[1:]) < 6 * _BLOCK or picture.is_stack:
+        return False
+    valid = _blocks(picture.valid[None])[0].all(axis=1)
+    if np.count_nonzero(valid) < 24:
+        return False
+    blocks = _blocks(picture.planes[:3])[:, valid]
+    between = blocks.mean(axis=2).var(axis=1).sum()
+    within = blocks.var(axis=2).sum(axis=0)
+    # Sparse objects leave many blocks empty, and are not a texture.
+    if between > 0.4 * np.quantile(within, 0.25):
+        return False
+    texture = _blocks(texture_picture(picture).planes[:5])[:, valid].mean(axis=2)
+    return bool(texture.var(axis=1).sum() > max(between, (0.2 * _GAIN) ** 2))
+
+
+def _blocks(planes: Floats) -> Floats:
+    """Every fourth pixel of each block, as planes by blocks by pixels."""
+    rows, columns = (size // _BLOCK for size in planes.shape[2:])
+    sample = planes[:, 0, : rows * _BLOCK : 4, : columns * _BLOCK : 4]
+    grid = sample.reshape(len(planes), rows, _BLOCK // 4, columns, _BLOCK // 4)
+    return grid.swapaxes(2, 3).reshape(len(planes), rows * columns, -1)
