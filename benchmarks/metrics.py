@@ -1,23 +1,16 @@
-"""Times the scores against scikit-learn and scipy, and checks them against Berkeley's.
-
-    python benchmarks/metrics.py [DATA] [--large]
-
-DATA holds ``metric_reference``, the test files of the Berkeley benchmark.
-"""
+"""Times the scores against scikit-learn and scipy, on generated label images."""
 
 import argparse
 import time
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
 import dask.array as da
 import numpy as np
 from scipy import ndimage
-from scipy.io import loadmat
 from sklearn.metrics import adjusted_rand_score
 
-from napari_treecut.metrics import evaluate, pooled_covering
+from napari_treecut.metrics import evaluate
 
 SIDE = 4096
 REGION_SCORES = "ari", "pri", "voi", "gce", "covering"
@@ -114,29 +107,9 @@ def print_streaming(sides):
         print(f"| {side:,}² | {counting:.2f} | {border:.1f} | {peak:.0f} |")
 
 
-def print_reference(folder):
-    by_image = []
-    for path in sorted((folder / "segs").glob("*.mat")):
-        people = loadmat(folder / "groundTruth" / path.name)["groundTruth"][0]
-        truths = [person["Segmentation"][0, 0] for person in people]
-        by_image.append([evaluate(seg, truths) for seg in loadmat(path)["segs"][0]])
-    ours = [
-        (*np.mean([(s.pri, s.voi) for s in row], axis=0), pooled_covering(row))
-        for row in zip(*by_image, strict=True)
-    ]
-    names = "eval_RI_VOI_thr.txt", "eval_cover_th.txt"
-    theirs = np.hstack([np.loadtxt(folder / "test_5" / name)[:, 1:] for name in names])
-    gaps = " | ".join(f"{gap:.0e}" for gap in np.abs(ours - theirs).max(axis=0))
-    print("\n| against the Berkeley benchmark | PRI | VoI | covering |")
-    print(f"|---|---|---|---|\n| largest difference | {gaps} |")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", type=Path)
     parser.add_argument("--large", action="store_true", help="also stream 26,624²")
     arguments = parser.parse_args()
     print_speed()
     print_streaming([8192, 26_624] if arguments.large else [8192])
-    if arguments.data:
-        print_reference(arguments.data / "metric_reference")

@@ -62,7 +62,7 @@ class Agreement:
 
     @property
     def precision(self) -> Array:
-        return self.hits / self.claimed.clip(1)
+        return np.asarray(self.hits / self.claimed.clip(1))
 
     @property
     def recall(self) -> Array:

@@ -67,6 +67,13 @@ def test_a_shape_lies_in_the_slices_that_show_it(lead, slices):
     assert image.sum(axis=(1, 2, 3)).tolist() == [8 * (z in slices) for z in range(3)]
 
 
+def test_flat_points_hold_through_a_stack():
+    points = Points([[2, 3], [4, 5], [6, 7]], features={"class": [8, 9, None]})
+    image, _ = drawn(points, on=Labels(np.zeros((3, 20, 20), int)))
+    assert image[:, [2, 4], [3, 5]].tolist() == [[8, 9]] * 3
+    assert image.sum() == 51
+
+
 def test_windows_fit_together():
     drawing = Drawing.of(Shapes([[[1, 2], [17, 5], [9, 25]]], shape_type="polygon"))
     image, _ = rasterised([drawing], "one each", Placement.of(Labels(HALVES)))

@@ -224,7 +224,7 @@ def test_compare_all_methods(viewer, scene, metrics, settle):
         metrics.pages.compare_all.click()
         settle()
     entries = metrics.model.entries
-    assert [x.name.split()[-1] for x in entries] == ["TS-MRF/K", "TS-MRF/B", "Tcut"]
+    assert [x.name.split()[-1] for x in entries] == ["TS-MRF-K", "TS-MRF-B", "Tcut"]
     for layer, entry in entries.items():
         assert tuple(layer.scale) == (2, 2)
         assert entry.summary["ari"] == tc.evaluate(layer.data, truth).ari > 0.3

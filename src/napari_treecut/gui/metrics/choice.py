@@ -7,7 +7,7 @@ from weakref import ReferenceType, ref
 from napari.layers import Image, Labels, Layer, Points, Shapes
 from psygnal import Signal
 
-from napari_treecut.gui.layer_image import source_paths
+from napari_treecut.gui.layer_file import source_paths
 from napari_treecut.gui.metrics.snapshots import Picture, Snapshot, differs, snapshot_of
 from napari_treecut.gui.result.layer import result_of
 
@@ -56,8 +56,10 @@ class LayerChoice:
 
     @property
     def truth_candidates(self) -> list[Layer]:
+        """The likelier first: our own results come last."""
         drawn = [x for x in self._layers() if isinstance(x, Labels | Shapes | Points)]
-        return drawn + [x for x in self.image_layers if len(source_paths(x)) == 1]
+        files = [x for x in self.image_layers if len(source_paths(x)) == 1]
+        return sorted(drawn + files, key=lambda layer: result_of(layer) is not None)
 
     @property
     def result(self) -> Labels | None:

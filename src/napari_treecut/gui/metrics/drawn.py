@@ -1,6 +1,6 @@
 """Shapes and Points as ground truth: their classes, and the pixels that they mark."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -24,25 +24,26 @@ class Drawing:
 
     name: str
     items: list[Array]
-    """The corners of each shape, or a point as one corner."""
+    """The corners of each shape; or all the points, as one item."""
     kinds: list[str]
     classes: Mapping[str, list[Any]]
-    """By each rule that could give them, the class of each item; ``None`` for none."""
+    """By each rule, each shape's or point's class, or ``None``."""
     matrix: Array
     units: tuple[Any, ...]
 
     @classmethod
     def of(cls, layer: Shapes | Points) -> Self:
         is_points = isinstance(layer, Points)
-        items = [np.array(item, float, ndmin=2) for item in layer.data]
-        kinds = ["point"] * len(items) if is_points else list(layer.shape_type)
+        count = len(layer.data)
+        items = list(map(np.array, [layer.data] if is_points else layer.data))
+        kinds = ["point"] if is_points else list(layer.shape_type)
         features = layer.features.astype(object).where(layer.features.notna(), None)
         classes = {_by_feature(name): features[name].tolist() for name in features}
         faces = _hexadecimal(layer.face_color)
         edges = _hexadecimal(layer.border_color if is_points else layer.edge_color)
         classes[BY_COLOUR] = faces if len(set(faces)) > 1 else edges
-        classes[BY_LAYER] = [layer.name] * len(items)
-        classes[BY_ITEM] = [f"{layer.name} {n + 1}" for n in range(len(items))]
+        classes[BY_LAYER] = [layer.name] * count
+        classes[BY_ITEM] = [f"{layer.name} {n + 1}" for n in range(count)]
         return cls(layer.name, items, kinds, classes, world_matrix(layer), layer.units)
 
     @property
@@ -75,20 +76,12 @@ def rasterised(
     shows in every slice, and so holds in all. Later items cover earlier ones.
     """
     numbers = _numbers([value for each in drawings for value in each.classes[rule]])
-    marks = []
-    for drawing in drawings:
-        to_layer = index_matrix(placement, drawing.matrix, drawing.units)
-        weights = to_layer[:, :-1] * np.not_equal(placement.shape, 1)
-        axes, to_pixels = np.flatnonzero(weights.any(axis=0)), np.linalg.pinv(weights)
-        for corners, kind, value in zip(
-            drawing.items, drawing.kinds, drawing.classes[rule], strict=True
-        ):
-            if str(value) in numbers:
-                outline = ellipse_outline(corners) if kind == "ellipse" else corners
-                pixels = ((outline - to_layer[:, -1]) @ to_pixels[axes].T).round(6)
-                marks.append(_Mark(axes.tolist(), pixels, kind, numbers[str(value)]))
-    if not marks:
+    if not numbers:
         raise ValueError(f"Nothing with a class is drawn in {drawings[0].name!r} yet.")
+    marks: list[_Mark] = []
+    for drawing in drawings:
+        labels = np.array([numbers.get(str(v), 0) for v in drawing.classes[rule]], int)
+        marks += _marks(drawing, labels, placement)
     shape, dtype = placement.shape, np.min_scalar_type(max(numbers.values()))
     image = LazyArray(shape, dtype, (1,) * len(shape), partial(_read, marks, dtype))
     return image, {number: name for name, number in numbers.items()}
@@ -100,22 +93,48 @@ class _Mark:
     pixels: Array
     """Its corners along those axes of the label image."""
     kind: str
-    number: int
+    labels: Array
+    """One for a shape; for points, one each."""
 
     def draw(self, image: Array, window: Window) -> None:
         corners = self.pixels - [window[axis].start for axis in self.axes]
         nearest = np.floor(corners + 0.5).astype(np.intp)
+        canvas = np.moveaxis(image, self.axes, range(len(self.axes)))
+        sides = canvas.shape[: len(self.axes)]
+        if self.kind == "point":
+            inside = ((nearest >= 0) & (nearest < sides)).all(axis=1)
+            # Transposed, so that a label spreads along the axes that a point lacks.
+            canvas.T[..., *nearest[inside].T[::-1]] = self.labels[inside]
+            return
         low = np.maximum(nearest.min(axis=0), 0)
-        high = np.minimum(nearest.max(axis=0) + 1, np.take(image.shape, self.axes))
+        high = np.minimum(nearest.max(axis=0) + 1, sides)
         if (low >= high).any():
             return
-        box = np.moveaxis(image, self.axes, range(len(low)))[*map(slice, low, high)]
-        if self.kind == "point":
-            box[...] = self.number
-        elif self.kind in ("line", "path"):
-            box[_stroke(nearest - low, high - low)] = self.number
+        box = canvas[*map(slice, low, high)]
+        if self.kind in ("line", "path"):
+            box[_stroke(nearest - low, high - low)] = self.labels
         else:
-            box[_area(corners - low, high - low)] = self.number
+            box[_area(corners - low, high - low)] = self.labels
+
+
+def _marks(drawing: Drawing, labels: Array, placement: Placement) -> Iterator[_Mark]:
+    """The items that have a class, in the label image's coordinates."""
+    to_layer = index_matrix(placement, drawing.matrix, drawing.units)
+    weights = to_layer[:, :-1] * np.not_equal(placement.shape, 1)
+    axes = np.flatnonzero(weights.any(axis=0))
+    to_pixels = np.linalg.pinv(weights)[axes].T
+
+    def mark(corners: Array, kind: str, labels: Array) -> _Mark:
+        pixels = ((corners - to_layer[:, -1]) @ to_pixels).round(6)
+        return _Mark(axes.tolist(), pixels, kind, labels)
+
+    if drawing.kinds == ["point"]:
+        yield mark(drawing.items[0][labels > 0], "point", labels[labels > 0])
+        return
+    for index in np.flatnonzero(labels):
+        corners, kind = drawing.items[index], drawing.kinds[index]
+        outline = ellipse_outline(corners) if kind == "ellipse" else corners
+        yield mark(outline, kind, labels[index])
 
 
 def _read(marks: list[_Mark], dtype: np.dtype[Any], window: Window) -> Array:

@@ -13,6 +13,7 @@ T = TypeVar("T")
 class Task:
     key: Hashable
     work: Callable[[ProgressCallback], Any]
+    can_wait: bool = False
 
     def run(self, progress: ProgressCallback) -> Any:
         """On any thread. A refusal is an outcome too, so that it is not tried again."""
@@ -32,17 +33,20 @@ class Memo:
 
     def __init__(self) -> None:
         self.tasks: list[Task] = []
-        """What was asked for in this round and is missing, the most urgent first."""
+        """What was asked for in this round and is missing."""
         self._known: dict[Hashable, Any] = {}
         self._asked: set[Hashable] = set()
 
     def get(
-        self, key: Hashable, work: Callable[[ProgressCallback], T] | None
+        self,
+        key: Hashable,
+        work: Callable[[ProgressCallback], T] | None,
+        can_wait: bool = False,
     ) -> T | None:
         """The result, or ``None`` while it is missing. Without ``work`` it stays so."""
         self._asked.add(key)
         if key not in self._known and work is not None:
-            self.tasks.append(Task(key, work))
+            self.tasks.append(Task(key, work, can_wait))
         outcome: T | None = self._known.get(key)
         if isinstance(outcome, _Refusal):
             raise ValueError(outcome.message)

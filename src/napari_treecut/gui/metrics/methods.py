@@ -35,7 +35,7 @@ class Contest:
             return cls(source.name, source.load, source.placement)
         raster = result.segmentation.leaf_map.require_raster()
         placement = Placement.of(layer, next(iter(result.new_axes), None))
-        return cls(raster.image.name or layer.name, lambda: raster, placement)
+        return cls(raster.image.name or "image", lambda: raster, placement)
 
     def run(self, progress: ProgressCallback) -> dict[str, Finished]:
         """Each method's result with its default options, by its layer's name."""
@@ -47,7 +47,8 @@ class Contest:
                 method.name, image, method.options(progress=part.part(0, 0.9))
             )
             finished = Finished.of(result, self.placement, part.part(0.9, 1))
-            results[f"{self.name} {method.title}"] = finished
+            # A slash in a layer's name breaks napari's Save All Layers.
+            results[f"{self.name} {method.title.replace('/', '-')}"] = finished
         return results
 
 

@@ -165,8 +165,7 @@ class MetricsModel:
         earlier = self.entries if question == self._question else {}
         self._question = question
         self.entries = {x: entries[x].or_else(earlier.get(x)) for x in layers}
-        # Every layer's quick scores come before any layer's BDE.
-        tasks = sorted(self._memo.tasks, key=lambda task: isinstance(task.key, Sheet))
+        tasks = sorted(self._memo.tasks, key=lambda task: task.can_wait)
         if not tasks:
             self._asked_for_bde = False
         return next(iter(tasks), None)
@@ -197,7 +196,10 @@ class MetricsModel:
             return entry
         picture = self.choice.snapshot(layer)
         assert isinstance(picture, Picture)
-        get = self._memo.get if wanted else lambda key, work: self._memo.get(key, None)
+
+        def get(key: Hashable, work: Any, can_wait: bool = False) -> Any:
+            return self._memo.get(key, work if wanted else None, can_wait)
+
         reading = self._reading
         try:
             counted: Counted | None = get(*self._counting(layer, picture))
@@ -220,7 +222,8 @@ class MetricsModel:
             if sheet is not None:
                 measure = partial(scoring.bde, sheet)
                 asked = _has_live_bde(layer) or self._asked_for_bde
-                entry = replace(entry, bde=get(sheet, measure if asked else None))
+                bde = get(sheet, measure if asked else None, can_wait=True)
+                entry = replace(entry, bde=bde)
         except ValueError as error:
             return replace(entry, refusal=str(error))
         return entry

@@ -20,9 +20,10 @@ from napari_treecut.io.lazy import LazyArray, Window, window_shape
 from napari_treecut.metrics.blocks import blocks, read
 from napari_treecut.metrics.maps import Selection, errors, selected
 
-_CLEAR = (0.0, 0.0, 0.0, 0.0)
-_ERROR_COLOURS = {0: _CLEAR, 1: (1.0, 0.1, 0.35, 1.0), None: _CLEAR}
-_SPOTLIGHT_COLOURS = {0: (0.0, 0.0, 0.0, 0.72), 1: (1.0, 0.86, 0.1, 0.85), None: _CLEAR}
+# The rest is dimmed, since any one colour could also be that of a class.
+_DIM, _CLEAR = (0.0, 0.0, 0.0, 0.72), (0.0, 0.0, 0.0, 0.0)
+_ERROR_COLOURS = {0: _DIM, 1: (1.0, 0.25, 0.2, 1.0), None: _CLEAR}
+_SPOTLIGHT_COLOURS = {0: _DIM, 1: (1.0, 0.86, 0.1, 0.85), None: _CLEAR}
 
 Marker = Callable[[Array, Array], Array]
 """From a block of the result and one of the truth to the pixels to show."""
@@ -62,7 +63,7 @@ class Overlays:
 
     def add_error_map(self, marks: Marks, placement: Placement, name: str) -> None:
         self.clear_spotlight()
-        self._add(marks, placement, name, _ERROR_COLOURS).opacity = 0.85
+        self._add(marks, placement, name, _ERROR_COLOURS)
 
     def spotlight(self, marks: Marks, placement: Placement, name: str) -> None:
         """Dim all but some pixels, and go to a slice that has them."""

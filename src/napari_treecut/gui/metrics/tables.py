@@ -153,7 +153,10 @@ def comparison_table(entries: Collection[Entry], chosen: Entry | None) -> Table:
         )
     left_out = [f"{each.name}: {each.refusal}" for each in entries if each.refusal]
     return Table(
-        [Cell(x.name, f"{x.name}: click to show it", x is chosen) for x in scored],
+        [
+            Cell(title, f"{entry.name}: click to show it", entry is chosen)
+            for entry, title in zip(scored, _distinctive(scored), strict=True)
+        ],
         [Cell("Classes"), *(Cell(score.title, score.help) for score in SCORES)],
         cells,
         "\n".join(left_out[:2])
@@ -165,6 +168,16 @@ def shown_value(entry: Entry, key: str) -> object:
     if entry.sheet is None or (key == "bde" and entry.bde is None):
         return None if entry.refusal else PENDING
     return entry.summary[key]
+
+
+def _distinctive(entries: Sequence[Entry]) -> list[str]:
+    """The names, less the first words that they all share."""
+    names = [entry.name.split(" ") for entry in entries]
+    while all(name[1:] for name in names) and len({name[0] for name in names}) == 1:
+        names = [name[1:] for name in names]
+    return (
+        [" ".join(name) for name in names] if names[1:] else [x.name for x in entries]
+    )
 
 
 def _best(values: list[object], highest: bool) -> list[float]:

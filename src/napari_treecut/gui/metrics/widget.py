@@ -25,6 +25,8 @@ from napari_treecut.gui.worker import TaskBar, as_text
 from napari_treecut.io.tables import table_text, write_table
 
 _REFRESH_MS = 30
+_PAUSE_MS = 150
+"""BDE waits for such a pause in the edits, so that it never slows a slider."""
 _QUIET_MS = 300
 """Scoring shows its progress bar only after this long, so that edits do not flicker."""
 
@@ -49,6 +51,7 @@ class MetricsWidget(QWidget):
         self.save = _button("Save CSV…", "Save the open table.")
         self.scoring, self.bar = TaskBar(), TaskBar()
         self._refresh, self._reveal = _timer(self, _REFRESH_MS), _timer(self, _QUIET_MS)
+        self._pause = _timer(self, _PAUSE_MS)
         self._running: Hashable = None
         self._spotlit: object = None
         self._is_open = False
@@ -58,7 +61,8 @@ class MetricsWidget(QWidget):
 
     @property
     def busy(self) -> bool:
-        return self._refresh.isActive() or self.scoring.busy or self.bar.busy
+        waiting = self._refresh.isActive() or self._pause.isActive()
+        return waiting or self.scoring.busy or self.bar.busy
 
     def sizeHint(self) -> QSize:
         return QSize(400, 640)
@@ -98,6 +102,7 @@ class MetricsWidget(QWidget):
         self.model.choice.changed.connect(self._on_change)
         self.destroyed.connect(self.model.close)
         self._refresh.timeout.connect(self._update)
+        self._pause.timeout.connect(self._update)
         self._reveal.timeout.connect(self.scoring.show)
         self.scoring.cancel_button.clicked.connect(self._on_cancel)
         self.truth.currentIndexChanged.connect(self._on_truth)
@@ -127,6 +132,7 @@ class MetricsWidget(QWidget):
         self.picker.show_layers()
         self.pages.show_layers()
         self._tell("")
+        self._pause.start()
         if not self._refresh.isActive():
             self._refresh.start()
 
@@ -134,6 +140,13 @@ class MetricsWidget(QWidget):
         if not self._is_open:
             return
         task = self.model.update()
+        if (
+            task
+            and task.can_wait
+            and self._pause.isActive()
+            and task.key != self._running
+        ):
+            task = None
         if task is None:
             self.scoring.cancel()
             self.scoring.hide()

@@ -81,12 +81,11 @@ class Pages(QTabWidget):
         self._chosen_image = name
 
     def _on_layer(self, row: int, column: int) -> None:
-        choice, name = self._model.choice, self.comparison.table.columns[column].value
+        choice = self._model.choice
         rivals = [layer for layer, e in self._model.entries.items() if not e.refusal]
-        for layer in rivals:
-            if layer.name == name and layer in choice.viewer.layers:
-                show_alone(choice.viewer, layer, rivals)
-                choice.result = layer
+        if column < len(rivals) and rivals[column] in choice.viewer.layers:
+            show_alone(choice.viewer, rivals[column], rivals)
+            choice.result = rivals[column]
 
     def _on_count(self, count: int) -> None:
         result = result_of(self._model.choice.result)

@@ -17,8 +17,6 @@ from napari_treecut.gui.metrics.model import MetricsModel
 from napari_treecut.gui.metrics.views.table import wrapped_tip
 
 _MOST_LINES = 4
-# On napari's own background for a list, the dark theme's boxes barely show.
-_LIST_STYLE = "QListWidget { background: rgba(128, 128, 128, 38); }"
 
 
 class Choices(QComboBox):
@@ -55,7 +53,6 @@ class Picker(QWidget):
             )
         )
         self.truths.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        self.truths.setStyleSheet(_LIST_STYLE)
         self.truths.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.truths.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.rule = Choices("What gives each shape or point its class.")

@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from qtpy.QtCore import QSize, Qt, Signal
+from qtpy.QtCore import QRect, QSize, Qt, Signal
 from qtpy.QtGui import QColor, QPen
 from qtpy.QtWidgets import (
     QHeaderView,
@@ -61,7 +61,6 @@ class TableView(QWidget):
         # Layers' names differ at their ends.
         modes = Qt.TextElideMode
         columns.setTextElideMode(modes.ElideRight if is_map else modes.ElideLeft)
-        columns.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         rows.setTextElideMode(modes.ElideRight)
         rows.setMinimumSectionSize(1)
         rows.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
@@ -113,9 +112,15 @@ class TableView(QWidget):
         if self._is_map:
             # Room for the column headers, the note and a scroll bar.
             room = (self.height() - 5 * height) // max(len(table.rows), 1)
-            width = metrics.horizontalAdvance("00") + 6
+            width = metrics.horizontalAdvance("00") + 2
             height = max(metrics.height(), min(room, 2 * height))
-        self.grid.horizontalHeader().setMinimumSectionSize(width)
+        columns = self.grid.horizontalHeader()
+        columns.setMinimumSectionSize(width)
+        columns.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        if self._is_map and table.columns:
+            totals = len(table.columns) - 1
+            columns.setSectionResizeMode(totals, QHeaderView.ResizeMode.Fixed)
+            columns.resizeSection(totals, metrics.horizontalAdvance("999M") + 12)
         self.grid.verticalHeader().setDefaultSectionSize(height)
 
     def _on_header(self, column: int) -> None:
@@ -137,17 +142,28 @@ class _HeatPainter(QStyledItemDelegate):
         painter.save()
         painter.setFont(index.data(Qt.ItemDataRole.FontRole) or option.font)
         painter.setPen(QPen(option.palette.text().color(), 2))
-        metrics, room = painter.fontMetrics(), option.rect.width() - 5
-        text, short = index.data() or "", index.data(_SHORT)
-        if short is None:
-            text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room)
-        else:
-            fitting = (x for x in (text, short) if metrics.horizontalAdvance(x) <= room)
-            text = next(fitting, "")
-        painter.drawText(option.rect, Qt.AlignmentFlag.AlignCenter, text)
+        _draw_text(painter, option.rect, index.data() or "", index.data(_SHORT))
         if (index.row(), index.column()) == self.marked:
             painter.drawRect(option.rect.adjusted(1, 1, -1, -1))
         painter.restore()
+
+
+def _draw_text(painter: Any, rect: QRect, text: str, short: str | None) -> None:
+    """A name is cut to fit. A count is shortened, then turned, and then left out."""
+    metrics, room = painter.fontMetrics(), rect.width() - 4
+    needed = metrics.horizontalAdvance("999k")
+    painter.save()
+    if short is None:
+        text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room)
+    elif room >= needed:
+        text = text if metrics.horizontalAdvance(text) <= room else short
+    else:
+        text = short if rect.height() >= needed else ""
+        painter.translate(rect.bottomLeft())
+        painter.rotate(-90)
+        rect = QRect(0, 0, rect.height(), rect.width())
+    painter.drawText(rect, Qt.AlignmentFlag.AlignCenter, text)
+    painter.restore()
 
 
 def _item(

@@ -10,7 +10,7 @@ from napari_treecut.metrics.catalogue import SCORES
 
 _STYLE = """
 QFrame#tile { background: rgba(128, 128, 128, 38); border-radius: 3px; }
-QLabel { background: transparent; }
+QLabel { background: transparent; margin: 0; padding: 0; }
 QLabel#figure { font-weight: bold; }
 """
 
@@ -37,8 +37,10 @@ class ScoreTiles(QWidget):
             name = QLabel(score.title + ("" if score.higher_is_better else " ↓"))
             # In a narrow dock the name gives way, and never the figure.
             name.setMinimumWidth(1)
-            line.addWidget(name, 1)
-            line.addWidget(figure)
+            name.setIndent(0)
+            figure.setIndent(0)
+            line.addWidget(name)
+            line.addWidget(figure, 1)
             grid.addWidget(tile, *divmod(index, 3))
             grid.setColumnStretch(index % 3, 1)
 
