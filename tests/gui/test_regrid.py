@@ -69,6 +69,17 @@ def test_shapes_fill_the_pixels_whose_centres_they_hold():
     np.testing.assert_array_equal(found[4:20, 9:25], expected[4:20, 9:25])
 
 
+def test_a_thinned_read_of_a_huge_mask_is_small():
+    slide = Image([da.zeros((n, n), dtype=np.uint8) for n in (10**6, 100)])
+    corner = Shapes([[[-1, -1], [499_000, 249_000]]])
+    coarse = Labels(
+        np.pad(np.ones((500, 250), bool), [(0, 500), (0, 750)]), scale=(1000, 1000)
+    )
+    for layer in (corner, coarse):
+        found = on_grid(layer, Placement.of(slide))[::10_000, ::10_000]
+        assert (found.shape, found.sum(), found[49, 24]) == ((100, 100), 50 * 25, 1)
+
+
 def test_a_shape_on_one_slice_holds_through_all():
     corners = [
         [2, 1, y, x] for y, x in [(1.5, 1.5), (1.5, 4.5), (3.5, 4.5), (3.5, 1.5)]

@@ -41,7 +41,7 @@ def valid(*layers, **keywords):
 
 
 def assert_reads_as_its_file(layer, path, tolerance=0):
-    image, file = Source.of([layer]).load(), tc.read(path)
+    image, file = Source.of([layer]).load().image, tc.read(path)
     (values, inside), expected = pixels(image), pixels(file)
     np.testing.assert_allclose(values, expected[0], rtol=0, atol=tolerance)
     np.testing.assert_array_equal(inside, expected[1])
@@ -75,7 +75,7 @@ def test_axes_without_a_file(shape, keywords, axes):
 
 def test_an_xarray_names_its_axes():
     array = xarray.DataArray(noise(3, 32, 32), dims=("time", "y", "x"))
-    image = Source.of([Image(array)]).load()
+    image = Source.of([Image(array)]).load().image
     assert image.axes == "TYX"
     assert isinstance(image.data, np.ndarray)
 
@@ -118,7 +118,7 @@ def test_the_layers_scale_overrides_the_files(tmp_path):
     path = tmp_path / "stack.tif"
     tifffile.imwrite(path, noise(6, 32, 40), imagej=True, metadata={"axes": "ZYX"})
     layer = dragged(path, scale=(2, 500, 500), units=("um", "nm", "nm"))
-    image = Source.of([layer]).load()
+    image = Source.of([layer]).load().image
     assert (image.spacing, image.unit) == ((2000, 500, 500), "nm")
 
 
@@ -143,9 +143,9 @@ def test_planar_alpha_is_a_mask(tmp_path):
 
 def test_a_fourth_channel_is_alpha_only_if_it_looks_so():
     picture = noise(40, 50, 4)
-    assert Source.of([Image(picture)]).load().data.shape[-1] == 4
+    assert Source.of([Image(picture)]).load().image.data.shape[-1] == 4
     picture[..., 3] = np.where(np.arange(50) < 9, 0, 255)
-    assert Source.of([Image(picture)]).load().data.shape[-1] == 3
+    assert Source.of([Image(picture)]).load().image.data.shape[-1] == 3
     np.testing.assert_array_equal(valid(Image(picture)), picture[..., 3] > 0)
 
 
@@ -158,7 +158,7 @@ def test_a_palette_tiff_gives_its_colours(tmp_path):
 def test_changed_pixels_are_the_ones_used(geotiff):
     layer = dragged(geotiff(noise(1, 40, 50), nodata=0))
     layer.data = layer.data // 2
-    np.testing.assert_array_equal(Source.of([layer]).load().data, layer.data)
+    np.testing.assert_array_equal(Source.of([layer]).load().image.data, layer.data)
 
 
 def test_a_file_that_is_gone_leaves_the_layer_usable(geotiff):
@@ -194,7 +194,7 @@ def test_a_stack_of_files_keeps_their_nodata(geotiff):
 def test_layers_become_channels_and_bands_pick_among_them():
     first, second = noise(40, 50), noise(40, 50, 3, dtype=np.float32) / 7
     layers = [Image(first, name="dapi"), Image(second, name="stain")]
-    image = Source.of(layers, bands=[0, 2]).load()
+    image = Source.of(layers, bands=[0, 2]).load().image
     assert image.channel_names == ("dapi", "stain 2")
     np.testing.assert_array_equal(image.data, [first, second[..., 1]])
 
@@ -202,7 +202,7 @@ def test_layers_become_channels_and_bands_pick_among_them():
 def test_a_coarser_layer_is_laid_on_the_finer():
     coarse = Image(noise(20, 20), scale=(2, 2), translate=(0.5, 0.5))
     source = Source.of([coarse, Image(noise(40, 50))])
-    values, inside = (array.squeeze() for array in pixels(source.load()))
+    values, inside = (array.squeeze() for array in pixels(source.load().image))
     assert source.placement.shape == (40, 50)
     np.testing.assert_array_equal(
         values[0, :, :40], np.kron(coarse.data, np.ones((2, 2)))
@@ -219,7 +219,7 @@ def test_band_files_meet_on_the_finest_grid(geotiff, open_layer):
     ]
     source = Source.of([open_layer(path) for path in paths])
     assert source.placement.shape == (40, 50)
-    np.testing.assert_array_equal(source.load().data, tc.read(paths).data)
+    np.testing.assert_array_equal(source.load().image.data, tc.read(paths).data)
 
 
 def test_each_layers_nodata_counts_only_for_its_own_bands(geotiff):
@@ -261,7 +261,8 @@ def test_a_pyramid_gives_its_finest_level_and_stays_unread():
         for n in (64, 32)
     ]
     layers = [Image(levels, contrast_limits=(0, 1), visible=False) for _ in range(2)]
-    image = Source.of(layers, bands=[0, 3]).load()
+    image = Source.of(layers, bands=[0, 3]).load().image
+    assert isinstance(image.data, da.Array)
     assert [x.shape for x in (image.data, *image.overviews)] == [
         (2, 64, 64),
         (2, 32, 32),

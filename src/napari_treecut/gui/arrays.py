@@ -1,13 +1,16 @@
 """The arrays that layers hold: numpy, dask, zarr or xarray, alone or in a pyramid."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from napari_treecut.core.axes import as_array
-from napari_treecut.core.image import Array, Sliceable
+from napari_treecut.core.image import Array, Image, Sliceable
 from napari_treecut.io import views
+from napari_treecut.io.bands import select_bands
 from napari_treecut.io.lazy import LazyArray, Window
 
 
@@ -32,8 +35,41 @@ def _read(array: Sliceable, window: Window) -> Array:
     return np.asarray(array[window])
 
 
+def is_dask(array: Any) -> bool:
+    """Dask arrays are rearranged by dask, so that the labels extend their graph."""
+    return hasattr(array, "__dask_graph__")
+
+
 def plane_of(array: Sliceable, axis: int, index: int) -> Sliceable:
     """One index of an axis, which drops out. A lazy array stays lazy."""
-    if isinstance(array, np.ndarray):
-        return np.moveaxis(array, axis, 0)[index]  # type: ignore[no-any-return]
+    if isinstance(array, np.ndarray) or is_dask(array):
+        plane: Sliceable = array[(slice(None),) * axis + (index,)]
+        return plane
     return views.fixed(as_lazy(array), {axis: index})
+
+
+def channels_first(array: Any, axes: str) -> Any:
+    """A view with a channel axis at the start, whether or not ``axes`` has one."""
+    if "C" not in axes:
+        return array[None] if is_dask(array) else views.with_new_axis(as_lazy(array), 0)
+    order = sorted(range(len(axes)), key=lambda axis: axes[axis] != "C")
+    if is_dask(array):
+        return array.transpose(order)
+    return views.transposed(as_lazy(array), order)
+
+
+def joined(parts: Sequence[Sliceable]) -> Any:
+    """The parts end to end along their first axis, unread."""
+    if all(map(is_dask, parts)):
+        return np.concatenate(cast(Any, parts))
+    return views.joined(list(map(as_lazy, parts)), 0)
+
+
+def with_bands(image: Image, bands: Sequence[int]) -> Image:
+    chosen = select_bands(image, bands)
+    levels = (image.data, *image.overviews)
+    if chosen is image or not all(map(is_dask, levels)):
+        return chosen
+    key = (slice(None),) * image.axes.index("C") + (list(bands),)
+    data, *overviews = (level[key] for level in levels)
+    return replace(chosen, data=data, overviews=tuple(overviews))

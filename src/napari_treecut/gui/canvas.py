@@ -13,7 +13,6 @@ class Canvas(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.graphics = pg.GraphicsLayoutWidget()
-        self.graphics.setBackground(None)
         self.graphics.setAntialiasing(True)
         self.graphics.ci.setContentsMargins(0, 2, 6, 0)
         self.graphics.ci.setSpacing(0)
@@ -29,6 +28,7 @@ class Canvas(QWidget):
 
     def event(self, event: Any) -> bool:
         if event.type() in (QEvent.Type.PaletteChange, QEvent.Type.Polish):
+            self.graphics.setBackground(self.palette().window().color())
             ink = self.palette().windowText().color()
             for axis in (self.left, self.bottom):
                 axis.setPen(ink)

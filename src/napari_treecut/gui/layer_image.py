@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from napari_treecut.core.image import Array, Image, Sliceable
-from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of
+from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of, with_bands
 from napari_treecut.gui.layer_axes import completed, named_axes
 from napari_treecut.gui.layer_file import file_of
 from napari_treecut.gui.placement import unit_ratio, world_matrix
 from napari_treecut.io import views
-from napari_treecut.io.bands import select_bands
 from napari_treecut.io.settling import with_alpha_as_mask
 from napari_treecut.io.stored import Stored
 from napari_treecut.io.units import find_unit
@@ -120,7 +119,7 @@ def _without_alpha(image: Image) -> Image:
         colours = (slice(None),) * image.axes.index("C") + (slice(count),)
         overviews = tuple(level[colours] for level in image.overviews)
         return replace(image, data=image.data[colours], overviews=overviews, mask=mask)
-    return replace(select_bands(image, range(count)), mask=mask)
+    return replace(with_bands(image, range(count)), mask=mask)
 
 
 def _with_palette(image: Image, palette: Array) -> Image:

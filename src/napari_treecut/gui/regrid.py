@@ -10,9 +10,18 @@ from napari_treecut.core.image import Array, Sliceable
 from napari_treecut.gui.arrays import as_lazy, levels_of
 from napari_treecut.gui.placement import Placement, unit_ratio, world_matrix
 from napari_treecut.io import views
-from napari_treecut.io.lazy import LazyArray, Window, window_shape
+from napari_treecut.io.lazy import LazyArray, Window
 
 _ELLIPSE_CORNERS = 256
+
+
+class _Pointwise(LazyArray):
+    """Its windows may have steps, so every n-th pixel costs no more than those."""
+
+    def _read_ranges(self, ranges: list[range]) -> Array:
+        if not all(ranges):
+            return super()._read_ranges(ranges)
+        return self.read(tuple(slice(r.start, r.stop, r.step) for r in ranges))
 
 
 def on_grid(layer: Labels | Shapes, placement: Placement) -> Sliceable:
@@ -58,7 +67,7 @@ def resampled(data: Sliceable, matrix: Array, shape: tuple[int, ...]) -> Sliceab
     """The nearest pixel of ``data`` to each index times ``matrix``; 0 outside it."""
     if data.shape == shape and np.array_equal(matrix, np.eye(*matrix.shape)):
         return data
-    return LazyArray(shape, data.dtype, shape, partial(_read_resampled, data, matrix))
+    return _Pointwise(shape, data.dtype, shape, partial(_read_resampled, data, matrix))
 
 
 def _read_resampled(data: Sliceable, matrix: Array, window: Window) -> Array:
@@ -74,7 +83,7 @@ def _read_resampled(data: Sliceable, matrix: Array, window: Window) -> Array:
         index.append(nearest - nearest.min())
     values = np.asarray(data[tuple(box)])[tuple(index)]
     values = np.where(reduce(np.logical_and, inside), values, values.dtype.type(0))
-    return np.broadcast_to(values, window_shape(window))
+    return np.broadcast_to(values, [grid.size for grid in grids])
 
 
 def _highest_along(data: Sliceable, axes: list[int]) -> Sliceable:
@@ -112,7 +121,7 @@ def _filled_shapes(layer: Shapes, placement: Placement) -> Sliceable:
             f"The layer {layer.name!r} has no rectangle, ellipse or polygon: draw one."
         )
     shape = placement.shape
-    return LazyArray(shape, np.dtype(bool), shape, partial(_read_filled, outlines))
+    return _Pointwise(shape, np.dtype(bool), shape, partial(_read_filled, outlines))
 
 
 def ellipse_outline(box: Array) -> Array:
@@ -125,11 +134,14 @@ def ellipse_outline(box: Array) -> Array:
 def _read_filled(outlines: dict[tuple[int, ...], list[Array]], window: Window) -> Array:
     from rasterio.features import rasterize
 
-    filled = np.zeros(window_shape(window), bool)
+    filled = np.zeros([grid.size for grid in np.ogrid[window]], bool)
     for plane, polygons in outlines.items():
+        start, step = np.array(
+            [(window[a].start, window[a].step or 1) for a in plane]
+        ).T
         # GDAL counts from a pixel's corner, with x first; napari from its centre.
-        corner = np.array([window[axis].start for axis in plane]) - 0.5
-        rings = [(np.vstack([p, p[0]]) - corner)[:, ::-1].tolist() for p in polygons]
+        closed = ((np.vstack([p, p[0]]) - start) / step + 0.5 for p in polygons)
+        rings = [ring[:, ::-1].tolist() for ring in closed]
         shapes = [{"type": "Polygon", "coordinates": [ring]} for ring in rings]
         inside = rasterize(shapes, [filled.shape[a] for a in plane], dtype=np.uint8)
         others = tuple(axis for axis in range(filled.ndim) if axis not in plane)

@@ -7,14 +7,21 @@ from typing import Any, Self
 import numpy as np
 
 from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.options import InputOptions
 from napari_treecut.core.raster import Raster
-from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of
+from napari_treecut.gui.arrays import (
+    as_lazy,
+    channels_first,
+    joined,
+    levels_of,
+    plane_of,
+    with_bands,
+)
 from napari_treecut.gui.layer_file import source_paths
 from napari_treecut.gui.layer_image import layer_axes, layer_image
 from napari_treecut.gui.placement import Placement
 from napari_treecut.gui.regrid import on_grid, resampled
 from napari_treecut.io import views
-from napari_treecut.io.bands import select_bands
 from napari_treecut.io.lazy import LazyArray
 from napari_treecut.io.limits import sides
 from napari_treecut.io.reading import read
@@ -29,6 +36,8 @@ class Source:
     placement: Placement
     in_memory: bool
     bands: Sequence[int] | None = None
+    mask: Sliceable | None = None
+    """The user's, besides any that the image has."""
 
     @classmethod
     def of(
@@ -57,26 +66,23 @@ class Source:
         image = images[0]
         if len(layers) > 1:
             image = _combined(layers, images, places, placement, bands)
-        if mask is not None:
-            masks = [m for m in (image.mask, on_grid(mask, placement)) if m is not None]
-            both = views.all_of(list(map(as_lazy, masks)))
-            image = replace(image, mask=both, overview_masks=())
         in_memory = all(isinstance(levels_of(x)[0], np.ndarray) for x in layers)
-        return cls(image, placement, in_memory, bands)
+        inside = None if mask is None else on_grid(mask, placement)
+        return cls(image, placement, in_memory, bands, inside)
 
     @property
     def name(self) -> str:
         return self.image.name
 
-    def load(self) -> Image:
-        """The image to segment. It is lazy only if one of its layers is."""
-        image = (
-            self.image if self.bands is None else select_bands(self.image, self.bands)
-        )
-        if not self.in_memory:
-            return image
-        mask = None if image.mask is None else image.mask[...]
-        return replace(image, data=image.data[...], mask=mask)
+    def load(self) -> Raster:
+        """What a method takes. It is lazy only if one of the layers is."""
+        image, mask = self.image, self.mask
+        if self.bands is not None:
+            image = with_bands(image, self.bands)
+        if self.in_memory:
+            own, mask = (None if m is None else m[...] for m in (image.mask, mask))
+            image = replace(image, data=image.data[...], mask=own)
+        return Raster.open(image, InputOptions(mask=mask))
 
 
 def _coarseness(placement: Placement) -> tuple[float, float]:
@@ -106,13 +112,13 @@ def _combined(
         count = levels[0].shape[0]
         used = [c for c in range(count) if bands is None or first + c in bands]
         if image.nodata is not None and not same_nodata:
-            planes = (views.fixed(levels[0], {0: channel}) for channel in used)
+            planes = (as_lazy(plane_of(levels[0], 0, channel)) for channel in used)
             own_masks += [views.other_than(plane, image.nodata) for plane in planes]
         parts.append(levels)
         masks += own_masks if used else []
         first += count
     pyramid = [
-        views.joined(level, 0)
+        joined(level)
         for level in zip(*parts, strict=False)
         if len({part.shape[1:] for part in level}) == 1
     ]
@@ -140,9 +146,9 @@ def _from_files(layers: Sequence[Any], name: str, grid: Placement) -> Image:
 
 def _on_common_grid(
     image: Image, place: Placement, grid: Placement, grid_name: str
-) -> tuple[list[LazyArray], list[LazyArray]]:
+) -> tuple[list[Sliceable], list[LazyArray]]:
     """An image's levels with the channels first, and its masks."""
-    levels = [_channels_first(x, image.axes) for x in (image.data, *image.overviews)]
+    levels = [channels_first(x, image.axes) for x in (image.data, *image.overviews)]
     masks = [] if image.mask is None else [image.mask]
     comparable = place.matrix.shape == grid.matrix.shape
     same_place = not comparable or np.allclose(place.matrix, grid.matrix, atol=0)
@@ -157,18 +163,11 @@ def _on_common_grid(
     matrix = (np.linalg.pinv(place.matrix) @ grid.matrix)[:-1].round(9)
     masks.append(np.broadcast_to(True, place.shape))
     channels = [
-        _channels_first(resampled(plane_of(levels[0], 0, c), matrix, grid.shape), "")
+        channels_first(resampled(plane_of(levels[0], 0, c), matrix, grid.shape), "")
         for c in range(levels[0].shape[0])
     ]
     masks = [resampled(mask, matrix, grid.shape) for mask in masks]
-    return [views.joined(channels, 0)], list(map(as_lazy, masks))
-
-
-def _channels_first(level: Sliceable, axes: str) -> LazyArray:
-    if "C" not in axes:
-        return views.with_new_axis(as_lazy(level), 0)
-    order = sorted(range(len(axes)), key=lambda axis: axes[axis] != "C")
-    return views.transposed(as_lazy(level), order)
+    return [joined(channels)], list(map(as_lazy, masks))
 
 
 def _names(images: Sequence[Image], counts: Sequence[int]) -> tuple[str, ...]:

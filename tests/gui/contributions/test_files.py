@@ -1,5 +1,6 @@
 from functools import partial
 
+import dask.array as da
 import npe2
 import numpy as np
 import pytest
@@ -62,6 +63,7 @@ def test_a_typed_name_gets_its_suffix_and_replaces_nothing(viewer, mapped, tmp_p
 
 
 def test_saving_all_layers_to_a_folder_still_works(viewer, mapped, tmp_path):
+    del viewer.layers[0]
     viewer.add_labels(np.ones((4, 4), int), name="plain")
     viewer.layers.save(tmp_path / "all")
     assert tifffile.imread(tmp_path / "all" / "plain.tif").shape == (4, 4)
@@ -93,6 +95,18 @@ def test_a_result_is_editable_without_its_image(viewer, mapped, tmp_path):
     result_of(layer).edit(lambda seg: seg.merge(2, 1))
     assert set(np.unique(layer.data)) == {2, 3}
     assert result_of(layer).segmentation.node(2).name == "water"
+
+
+def test_a_lazy_result_opens_only_on_its_own_image(viewer, scene, tmp_path):
+    lazy = da.from_array(scene[0], 48)
+    result = tc.tsmrf_k(lazy, channel_axis=-1, n_classes=3)
+    result.save(path := tmp_path / "lazy.treecut")
+    viewer.add_image(lazy * 1.2, rgb=True)
+    with pytest.raises(ValueError, match="Open that image first"):
+        viewer.open(path, plugin=PLUGIN)
+    viewer.add_image(lazy, rgb=True)
+    [layer] = viewer.open(path, plugin=PLUGIN)
+    np.testing.assert_array_equal(layer.data, result.labels)
 
 
 def test_an_envi_cube_opens_by_dragging(viewer, geotiff):

@@ -146,9 +146,9 @@ def test_a_lazy_image_gives_lazy_labels_at_full_resolution(
     pyramid = [da.from_array(scene[0][::step, ::step], 32) for step in (1, 2)]
     viewer.add_image(pyramid if levels > 1 else pyramid[0], rgb=True)
     layer = run(form)
-    assert layer.multiscale
-    assert not isinstance(layer.data[0], np.ndarray)
-    assert tc.evaluate(np.asarray(layer.data[0]), scene[1]).accuracy > 0.98
+    full = layer.data[0] if layer.multiscale else layer.data
+    assert not isinstance(full, np.ndarray)
+    assert tc.evaluate(np.asarray(full), scene[1]).accuracy > 0.98
 
 
 def test_a_second_run_replaces_an_untouched_result(viewer, form, run, scene):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 from napari_treecut.api.archive import load, with_image
 from napari_treecut.api.lazy_leaf_map import LazyLeafMap
 from napari_treecut.api.segmentation import Segmentation
-from napari_treecut.core.raster import Raster
 from napari_treecut.gui.contributions.samples import LayerData
 from napari_treecut.gui.opening import opened
 from napari_treecut.gui.placement import Placement
@@ -53,7 +53,7 @@ def _read_result(path: Path) -> LayerData:
     placement = Placement.of_geometry(result.geometry)
     for source in _candidates(result):
         with suppress(ValueError):
-            attached = with_image(result, Raster.open(source.load()))
+            attached = with_image(result, source.load())
             if _is_same_image(result, attached):
                 result, placement = attached, source.placement
                 break
@@ -96,7 +96,8 @@ def _axes_that_fit(shape: tuple[int, ...], result: Segmentation) -> list[str]:
 
 def _is_same_image(saved: Segmentation, attached: Segmentation) -> bool:
     """A later date of the same field, or the next well, has the same shape."""
-    then, now = saved.leaf_map.statistics, attached.leaf_map.statistics
+    then = saved.leaf_map.statistics
+    now = replace(attached.leaf_map, saved=None).statistics
     count = min(len(then.counts), len(now.counts))
     leaves = [x for x in range(1, count) if then.counts[x] and now.counts[x]]
     if not leaves:

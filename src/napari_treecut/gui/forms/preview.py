@@ -28,20 +28,22 @@ def window_in_view(viewer: Any, layer: Any, source: Source) -> Window:
     return tuple(map(slice, start.tolist(), (start + lengths).tolist()))
 
 
-def cropped(source: Source, window: Window) -> Image:
+def cropped(source: Source, window: Window) -> Source:
     """The window's pixels, in memory."""
     image, key = source.image, list(window)
     if "C" in image.axes:
         key.insert(image.axes.index("C"), slice(None))
+    masks = (image.mask, source.mask)
+    own, mask = (None if m is None else np.asarray(m[window]) for m in masks)
     part = replace(
         image,
         data=np.asanyarray(image.data[tuple(key)]),
-        mask=None if image.mask is None else np.asarray(image.mask[window]),
+        mask=own,
         overviews=(),
         overview_masks=(),
         georeference=_moved(image, window),
     )
-    return replace(source, image=part).load()
+    return Source(part, source.placement.part(window), True, source.bands, mask)
 
 
 def _moved(image: Image, window: Window) -> Any:

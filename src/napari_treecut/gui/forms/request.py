@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from napari_treecut.api.segmentation import Segmentation
-from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.image import Sliceable
 from napari_treecut.core.options import Options
 from napari_treecut.core.progress import Progress, ProgressCallback
+from napari_treecut.core.raster import Raster
 from napari_treecut.gui.forms import preview
 from napari_treecut.gui.forms.outputs import Finished
 from napari_treecut.gui.source import Source
 from napari_treecut.io.lazy import Window
 
-Segmenter = Callable[[Image, Options], Segmentation]
+Segmenter = Callable[[Raster, Options], Segmentation]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +29,15 @@ class Request:
     window: Window | None = None
 
     def __call__(self, callback: ProgressCallback) -> Finished:
-        placement, scribbles = self.source.placement, self.scribbles
-        if self.window is None:
-            image = self.source.load()
-        else:
-            image = preview.cropped(self.source, self.window)
-            placement = placement.part(self.window)
+        source, scribbles = self.source, self.scribbles
+        if self.window is not None:
+            source = preview.cropped(source, self.window)
             scribbles = None if scribbles is None else scribbles[self.window]
-        progress, share = Progress(callback), 1 if self.source.in_memory else 0.8
+        progress, share = Progress(callback), 1 if source.in_memory else 0.8
         options = replace(
             self.options, scribbles=scribbles, progress=progress.part(0, share)
         )
-        result = self.segmenter(image, options)
+        result = self.segmenter(source.load(), options)
         if scribbles is not None:
             result = self.restyled(result)
-        return Finished.of(result, placement, progress.part(share, 1))
+        return Finished.of(result, source.placement, progress.part(share, 1))

@@ -8,7 +8,7 @@ from magicgui.widgets import CheckBox, PushButton
 
 from napari_treecut.api.methods import segment
 from napari_treecut.api.segmentation import Segmentation
-from napari_treecut.core.image import Array, Image
+from napari_treecut.core.image import Array
 from napari_treecut.core.options import Options, TcutOptions
 from napari_treecut.core.progress import Progress, ProgressCallback
 from napari_treecut.core.raster import Raster
@@ -55,9 +55,9 @@ class TcutForm(MethodForm):
         return _grouped if self.group.value else super()._segmenter()
 
 
-def _grouped(image: Image, options: Options) -> Segmentation:
+def _grouped(raster: Raster, options: Options) -> Segmentation:
     """The count is then one of classes, and Tcut chooses that of the regions."""
-    regions = segment("tcut", image, replace(options, n_classes=None))
+    regions = segment("tcut", raster, replace(options, n_classes=None))
     return regions.group(options.n_classes)
 
 
@@ -65,6 +65,6 @@ def _superpixels(request: Request, callback: ProgressCallback) -> dict[str, Arra
     from napari_treecut.transfer_cut import superpixel_layers
 
     assert isinstance(request.options, TcutOptions)
-    raster = Raster.open(request.source.load(), request.options)
+    raster = request.source.load()
     found = superpixel_layers(raster, request.options, Progress(callback))
     return {title: raster.grid.from_tzyx(labels) for title, labels in found.items()}
