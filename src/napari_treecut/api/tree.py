@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from napari_treecut.core.colours import tree_colours
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
 from napari_treecut.core.statistics import Statistics, padded
+
+# The cuts of one tree share its sums, so a step of the slider need not add them up.
+_summed: WeakKeyDictionary[LeafMap, tuple[Hierarchy, Statistics]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,7 @@ class Node:
 
     @property
     def children(self) -> tuple["Node", ...]:
-        pairs, listed = self.tree.hierarchy.children, []
-        stack = pairs[self.id].tolist()[::-1] if pairs[self.id, 0] else []
-        while stack:
-            if self.tree.lists(node := stack.pop()):
-                listed.append(Node(node, self.tree))
-            else:
-                stack += pairs[node].tolist()[::-1]
-        return tuple(listed)
+        return tuple(Node(n, self.tree) for n in self.tree.children_of(self.id))
 
     @property
     def number(self) -> int | None:
@@ -48,16 +45,7 @@ class Node:
 
     @property
     def name(self) -> str:
-        tree = self.tree
-        if self.id in tree.legend.names:
-            return tree.legend.names[self.id]
-        if self.id in tree.shown:
-            return f"Class {self.number}"
-        if self.id == tree.hierarchy.root:
-            return "All"
-        if tree.owners[self.id]:
-            return f"Part {self.id}"
-        return f"{tree.class_counts[self.id]} classes"
+        return self.tree.name_of(self.id)
 
     @property
     def colour(self) -> Colour:
@@ -167,15 +155,41 @@ class Tree:
             ancestors.append(node)
         return ancestors
 
+    def children_of(self, node: int) -> list[int]:
+        """Those that are listed, in tree order."""
+        pairs, listed = self._pairs, []
+        stack = pairs[node][::-1] if pairs[node][0] else []
+        while stack:
+            if self.lists(child := stack.pop()):
+                listed.append(child)
+            else:
+                stack += pairs[child][::-1]
+        return listed
+
+    def name_of(self, node: int) -> str:
+        if node in self.legend.names:
+            return self.legend.names[node]
+        if node in self.shown:
+            return f"Class {self.legend.numbers[node]}"
+        if node == self.hierarchy.root:
+            return "All"
+        if self.owners[node]:
+            return f"Part {node}"
+        return f"{self.class_counts[node]} classes"
+
     def lists(self, node: int) -> bool:
         """False for a step within a split into several children."""
-        return (
-            not self.hierarchy.folded[node]
-            or node == self.hierarchy.root
-            or node in self.shown
-            or node in self.legend.names
-            or not self.hierarchy.children[node, 0]
-        )
+        return node not in self._unlisted
+
+    @cached_property
+    def _unlisted(self) -> set[int]:
+        order = self.hierarchy.order
+        folded = set(order[self.hierarchy.folded[order]].tolist())
+        return folded.difference(self.shown, self.legend.names, [self.hierarchy.root])
+
+    @cached_property
+    def _pairs(self) -> list[list[int]]:
+        return list(self.hierarchy.children.tolist())
 
     @cached_property
     def shown(self) -> frozenset[int]:
@@ -189,7 +203,7 @@ class Tree:
     @cached_property
     def class_counts(self) -> list[int]:
         """For each node id down to the cut, how many classes it holds."""
-        counts, pairs = [1] * len(self.owners), self.hierarchy.children.tolist()
+        counts, pairs = [1] * len(self._pairs), self._pairs
         for node in self.hierarchy.order[: self.count - 1][::-1].tolist():
             counts[node] = sum(counts[child] for child in pairs[node])
         return counts
@@ -219,4 +233,8 @@ class Tree:
 
     @cached_property
     def statistics(self) -> Statistics:
-        return self.leaf_map.statistics.up(self.hierarchy)
+        known = _summed.get(self.leaf_map)
+        if known is None or known[0] is not self.hierarchy:
+            known = self.hierarchy, self.leaf_map.statistics.up(self.hierarchy)
+            _summed[self.leaf_map] = known
+        return known[1]

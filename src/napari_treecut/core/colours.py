@@ -10,7 +10,7 @@ from napari_treecut.core.hierarchy import Hierarchy
 PAINT_COLOURS = 34
 
 _FIRST_HUE = 0.62
-_LIGHTNESS = (0.42, 0.62, 0.34, 0.54, 0.72)
+_LIGHTNESS = (0.46, 0.62, 0.34, 0.54, 0.72)
 _SATURATION = 0.72
 _GOLDEN = 0.618034
 _STRANGERS = 2.5
@@ -65,7 +65,7 @@ def _around_the_circle(hierarchy: Hierarchy, count: int) -> dict[int, Colour]:
         node = hierarchy.parents[node]
         while hierarchy.folded[node] and hierarchy.parents[node]:
             node = hierarchy.parents[node]
-        return node
+        return int(node)
 
     shown = hierarchy.cut(count)
     neighbours = itertools.pairwise(map(family, shown))
@@ -74,7 +74,7 @@ def _around_the_circle(hierarchy: Hierarchy, count: int) -> dict[int, Colour]:
     circle = places[-1] + (_STRANGERS if count > 2 else 1)
     lightness = itertools.cycle(_LIGHTNESS[: 2 if count <= 8 else None])
     return {
-        node: _colour(_FIRST_HUE - place / circle, next(lightness))
+        node: _evenly_bright(_FIRST_HUE - place / circle, next(lightness))
         for node, place in zip(shown, places, strict=True)
     }
 
@@ -84,7 +84,15 @@ def _shade(colour: Colour, rank: int) -> Colour:
     # Golden-ratio steps keep the shades of one family apart from each other.
     scatter = rank * _GOLDEN % 1
     turn = (0.04 + 0.07 * scatter) * (-1) ** rank
-    return _colour(hue + turn, 0.26 + (lightness - 0.26 + 0.16 + 0.22 * scatter) % 0.54)
+    return _colour(hue + turn, 0.32 + (lightness - 0.32 + 0.14 + 0.2 * scatter) % 0.48)
+
+
+def _evenly_bright(hue: float, lightness: float) -> Colour:
+    """Lighter blues and darker yellows, so that both show on either theme."""
+    red, green, blue = colorsys.hls_to_rgb(hue % 1, 0.5, 1)
+    return _colour(
+        hue, lightness + 0.18 * (0.5 - colorsys.rgb_to_yiq(red, green, blue)[0])
+    )
 
 
 def _colour(hue: float, lightness: float) -> Colour:

@@ -93,7 +93,7 @@ def test_the_slider_moves_the_cut_and_auto_brings_it_back(inspector, result):
 
 def test_a_selected_node_stands_out(inspector, result, qtbot):
     choose(inspector, "Class 2")
-    assert opacities(result) == [0.2, 1, 0.2]
+    assert opacities(result) == [0.7, 1, 0.7]
     assert result.layer.selected_label == 2
     qtbot.keyClick(inspector.tree, Qt.Key.Key_Escape)
     assert opacities(result) == [1, 1, 1]
@@ -135,7 +135,7 @@ def test_the_dendrogram_selects_and_cuts(inspector, result, qtbot):
     node = result.segmentation.node(3)
     dot = QPoint(round(dendrogram.point_of(node.id).x()), round(dendrogram.level_of(3)))
     qtbot.mouseClick(dendrogram, LEFT, pos=dot)
-    assert opacities(result) == [0.2, 0.2, 1]
+    assert opacities(result) == [0.7, 0.7, 1]
     target = QPoint(5, round(dendrogram.level_of(6)))
     qtbot.mousePress(dendrogram, LEFT, pos=QPoint(5, dot.y()))
     qtbot.mouseMove(dendrogram, target)
@@ -205,6 +205,42 @@ def test_paint_during_a_slow_split_is_kept(inspector, result, wait):
     wait(inspector.bar)
     assert result.layer.data[40, 40] == 99
     assert len(np.unique(result.layer.data)) == 3 + parts
+
+
+def test_zoom_finds_a_speck_on_its_slice(viewer, dock, scene):
+    frames = np.stack([scene[0][..., 0]] * 3)
+    speck = tc.tsmrf_b(frames, time_axis=0).paint(([2, 2], [70, 71], [10, 10]), 50)
+    result = add_result(viewer, speck, scale=(5, 2, 2), translate=(0, 100, 0))
+    inspector, zoom = dock("Tree inspector"), viewer.scene.camera.zoom
+    choose(inspector, "Class 50")
+    inspector.edits.zoom.click()
+    assert viewer.dims.point[0] == 10
+    assert viewer.scene.camera.center[1:] == pytest.approx((241, 20))
+    assert viewer.scene.camera.zoom > 1.5 * zoom
+    assert list(viewer.layers) == [result.layer]
+
+
+def test_tcut_regions_are_painted_split_and_grouped(viewer, dock, scene, wait):
+    regions = tc.tcut(scene[0], channel_axis=-1, n_classes=12)
+    result, inspector = add_result(viewer, regions), dock("Tree inspector")
+    result.layer.paint((40, 40), 99)
+    largest = max(result.segmentation.tree.leaves, key=lambda node: node.size)
+    result.edit(lambda r: r.split(largest, 2))
+    before, painted = result.layer.data, result.layer.data == 99
+    inspector.edits.group.click()
+    wait(inspector.bar)
+    assert len(classes(inspector)) < 12
+    assert len(np.unique(result.layer.data[painted])) == 1
+    assert inspector.edits.group.isHidden()
+    inspector.undo.click()
+    assert (result.layer.data == before).all()
+
+
+def test_a_new_run_in_the_layer_clears_the_selection(inspector, result, segmentation):
+    choose(inspector, "Class 2")
+    result.replace(segmentation.cut(2))
+    assert opacities(result) == [1, 1]
+    assert classes(inspector) == ["Class 1", "Class 2"]
 
 
 def test_the_plot_shows_spectra_or_histograms(inspector, viewer, scene, result, qtbot):
@@ -331,7 +367,12 @@ def test_a_lazy_multiscale_result_is_edited_and_exported(
     assert result.layer.multiscale
     qtbot.waitUntil(lambda: inspector.plot.chart is not None, timeout=60_000)
     assert items(inspector)["Class 1"].text(2).startswith("≈")
+    result.layer.corner_pixels, result.layer.data_level = (
+        np.array([[0, 0], [95, 95]]),
+        0,
+    )
     inspector.counts.slider.setValue(2)
+    assert result.layer.data_level == 0
     assert len(np.unique(result.layer.data[0][:96, :96])) == 2
     inspector.undo.click()
     choose(inspector, "Class 1")
@@ -345,10 +386,12 @@ def test_a_lazy_multiscale_result_is_edited_and_exported(
 
 @pytest.mark.parametrize("theme", ["dark", "light"])
 def test_it_fits_a_small_dock_in_the_themes_colours(inspector, viewer, theme, qtbot):
-    viewer.theme = theme
     viewer.show()
+    viewer.theme = theme
     qtbot.waitUntil(lambda: inspector.plot.chart is not None)
     assert inspector.minimumSizeHint().width() <= 380
     assert inspector.minimumSizeHint().height() <= 420
     ink = inspector.dendrogram.palette().windowText().color()
     assert (ink.lightness() > 128) == (theme == "dark")
+    corner = inspector.plot.grab().toImage().pixelColor(0, inspector.plot.height() - 1)
+    assert (corner.lightness() < 128) == (theme == "dark")

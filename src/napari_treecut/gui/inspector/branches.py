@@ -11,6 +11,8 @@ from napari_treecut.api.segmentation import Segmentation
 
 _LEAST_REACH = 24
 _BEYOND_AUTOMATIC = 3
+_TOP = 0.85
+"""The count at the top edge, which leaves the root a stem."""
 
 
 def reach(segmentation: Segmentation) -> int:
@@ -30,6 +32,7 @@ class Branch:
     parent_x: float
     top: float
     bottom: float
+    parent_width: float
     left: float
     right: float
     """With ``left``, the span of the tips below it."""
@@ -47,10 +50,11 @@ class Branches:
         tree = segmentation.hierarchy
         spans = {n: (i / tips, (i + 1) / tips) for i, n in enumerate(tree.cut(tips))}
         xs = {node: sum(span) / 2 for node, span in spans.items()}
-        depths = {0: 0.0}
+        depths, widths = {0: 0.0}, {0: 1.0}
         for rank, node in reversed([*enumerate(tree.order[: tips - 1].tolist())]):
             first, second = tree.children[node].tolist()
             spans[node] = spans[first][0], spans[second][1]
+            widths[node] = spans[node][1] - spans[node][0]
             xs[node] = (xs[first] + xs[second]) / 2
             depths[node] = _depth(rank + 1.5, tips)
         parents = tree.parents.tolist()
@@ -61,6 +65,7 @@ class Branches:
                 xs.get(parents[node], x),
                 depths[parents[node]],
                 depths.get(node, 1.0),
+                widths[parents[node]],
                 *spans[node],
             )
             for node, x in xs.items()
@@ -84,9 +89,6 @@ class Branches:
 
         branch = min(self.by_node.values(), key=distance)
         return branch.node, distance(branch)
-
-
-_TOP = 0.85
 
 
 def _depth(count: float, tips: int) -> float:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qtpy.QtCore import QPointF, QSignalBlocker, Qt, Signal
+from qtpy.QtCore import QPointF, QSignalBlocker, Qt, Signal  # type: ignore[attr-defined]
 from qtpy.QtGui import QPainter, QPolygonF
 from qtpy.QtWidgets import (
     QHBoxLayout,

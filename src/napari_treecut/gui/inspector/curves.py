@@ -80,6 +80,9 @@ class Measured:
 def _spectra(segmentation: Segmentation, drawn: dict[Node, bool], some: str) -> Chart:
     whole, origin = segmentation.tree.root, segmentation.origin
     names = origin.channel_names or map(str, range(1, origin.n_channels + 1))
+    raster = segmentation.leaf_map.raster
+    if not origin.channel_names and raster is not None and raster.image.rgb:
+        names = ("red", "green", "blue")
     ranges = np.abs(whole.mean) + whole.spread
     title, centre, scale = "Mean ± SD by channel", np.zeros(1), np.ones(1)
     if ranges.max() > _UNLIKE_UNITS * np.quantile(ranges, 0.25, method="lower"):

@@ -1,14 +1,15 @@
 """The dendrogram, with the cut as a line that can be dragged."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from qtpy.QtCore import QEvent, QLineF, QPointF, QRectF, QSize, Qt, Signal
+from qtpy.QtCore import QEvent, QLineF, QPointF, QRectF, QSize, Qt, Signal  # type: ignore[attr-defined]
 from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QToolTip, QWidget
 
 from napari_treecut.api.segmentation import Segmentation
-from napari_treecut.gui.inspector.branches import Branch, Branches, reach
+from napari_treecut.gui.inspector.branches import Branches, reach
 from napari_treecut.gui.inspector.sizes import short_number
 from napari_treecut.gui.text import tooltip
 
@@ -18,6 +19,8 @@ _STRIP = 7
 _GRIP = 5
 """How near, in screen pixels, the mouse must come to a line."""
 _FAINT = 70
+_FINEST = 2
+"""A subtree that is narrower than so many screen pixels is drawn as one line."""
 _TICKS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
 _HELP = (
     "Drag the dashed line to move the cut.\nDouble-click a branch to make it a class."
@@ -45,13 +48,15 @@ class Dendrogram(QWidget):
     def show_result(
         self, result: Segmentation | None, selected: Collection[int]
     ) -> None:
-        self._result, self._selected = result, frozenset()
+        old, self._result, self._selected = self._result, result, frozenset()
         if result is not None:
             subtrees = map(result.hierarchy.subtree, selected)
             self._selected = self._selected.union(*subtrees)
             # The scale must not change under the mouse.
             tips = self._branches.tips if self._dragging else reach(result)
-            self._branches = Branches.of(result, min(tips, result.max_classes))
+            same_tree = old is not None and old.hierarchy is result.hierarchy
+            if not same_tree or tips != self._branches.tips:
+                self._branches = Branches.of(result, min(tips, result.max_classes))
         self.update()
 
     def point_of(self, node: int) -> QPointF:
@@ -68,20 +73,11 @@ class Dendrogram(QWidget):
         painter = QPainter(self)
         ink = self.palette().windowText().color()
         self._draw_axis(painter, ink)
-        for branch in self._branches.by_node.values():
-            self._draw_branch(painter, result, branch, ink)
+        self._draw_branches(painter, result, ink)
         area, level = self._area(), self.level_of(result.n_classes)
         painter.setPen(QPen(ink, 1, Qt.PenStyle.DashLine))
         painter.drawLine(QLineF(area.left(), level, area.right(), level))
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(Qt.PenStyle.NoPen)
-        radius = min(4.0, max(1.5, area.width() / result.n_classes / 3))
-        for node in result.tree.shown & self._branches.by_node.keys():
-            branch = self._branches.by_node[node]
-            painter.setBrush(self._colour(result, node))
-            painter.drawEllipse(QPointF(self.point_of(node).x(), level), radius, radius)
-            left, right = self._point(branch.left, 1), self._point(branch.right, 1)
-            painter.drawRect(QRectF(left + QPointF(0, 2), right + QPointF(0, _STRIP)))
+        self._draw_classes(painter, result)
         painter.end()
 
     def mousePressEvent(self, event: Any) -> None:
@@ -130,24 +126,55 @@ class Dendrogram(QWidget):
                 box = QRectF(0, max(last - height / 2, 0), _AXIS, height)
                 painter.drawText(box, Qt.AlignmentFlag.AlignRight, str(count))
 
-    def _draw_branch(
-        self, painter: QPainter, result: Segmentation, branch: Branch, ink: QColor
+    def _draw_branches(
+        self, painter: QPainter, result: Segmentation, ink: QColor
     ) -> None:
         """Ink above the cut, and below it the colour of the class."""
-        owner = int(result.tree.owners[branch.node])
-        is_selected = branch.node in self._selected
-        width = 2 if is_selected else 1
-        above = QPen(_faded(ink, 255 if is_selected else 170), width)
-        below = QPen(self._colour(result, owner), width) if owner else above
-        corner = self._point(branch.x, branch.top)
-        painter.setPen(above if owner == branch.node else below)
-        painter.drawLine(self._point(branch.parent_x, branch.top), corner)
-        if owner == branch.node:
-            crossing = QPointF(corner.x(), self.level_of(result.n_classes))
-            painter.drawLine(corner, crossing)
-            corner = crossing
-        painter.setPen(below)
-        painter.drawLine(corner, self._point(branch.x, branch.bottom))
+        left, top, width, height = self._area().getRect()
+        level, owners = self.level_of(result.n_classes), result.tree.owners.tolist()
+        lines: defaultdict[tuple[int, bool], list[QLineF]] = defaultdict(list)
+        for node, branch in self._branches.by_node.items():
+            if branch.parent_width * width < _FINEST:
+                continue
+            is_tip = (branch.right - branch.left) * width < _FINEST
+            x, start = left + branch.x * width, top + branch.top * height
+            end = top + (1 if is_tip else branch.bottom) * height
+            owner, is_selected = owners[node], node in self._selected
+            upper = lines[0 if owner == node else owner, is_selected]
+            upper.append(QLineF(left + branch.parent_x * width, start, x, start))
+            if owner == node:
+                upper.append(QLineF(x, start, x, level))
+                start = level
+            lines[owner, is_selected].append(QLineF(x, start, x, end))
+        for (owner, is_selected), own in lines.items():
+            plain = _faded(ink, 255 if is_selected else 170)
+            colour = self._colour(result, owner) if owner else plain
+            painter.setPen(QPen(colour, 2 if is_selected else 1))
+            painter.drawLines(own)
+
+    def _draw_classes(self, painter: QPainter, result: Segmentation) -> None:
+        """A bar under each class's tips and, if there is room, a dot on the cut."""
+        left, top, width, height = self._area().getRect()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        radius, level = (
+            min(4, width / result.n_classes / 2),
+            self.level_of(result.n_classes),
+        )
+        for node in result.tree.shown & self._branches.by_node.keys():
+            branch, colour = self._branches.by_node[node], self._colour(result, node)
+            start, length = (
+                left + branch.left * width,
+                (branch.right - branch.left) * width,
+            )
+            painter.fillRect(
+                QRectF(start, top + height + 2, length, _STRIP - 2), colour
+            )
+            if radius >= _FINEST:
+                painter.setBrush(colour)
+                painter.drawEllipse(
+                    QPointF(left + branch.x * width, level), radius, radius
+                )
 
     def _colour(self, result: Segmentation, node: int) -> QColor:
         aside = bool(self._selected) and node not in self._selected
@@ -180,8 +207,9 @@ class Dendrogram(QWidget):
             return False
         dots = result.tree.shown & self._branches.by_node.keys()
         crowded = len(dots) * 4 * _GRIP > self.width()
-        on_dot = any(abs(self.point_of(n).x() - point.x()) <= _GRIP for n in dots)
-        return crowded or not on_dot
+        return crowded or all(
+            abs(self.point_of(n).x() - point.x()) > _GRIP for n in dots
+        )
 
 
 def gain_title(result: Segmentation) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from qtpy.QtCore import QPoint, Qt, Signal
+from qtpy.QtCore import QPoint, Qt, Signal  # type: ignore[attr-defined]
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QColorDialog,
@@ -17,6 +17,7 @@ from qtpy.QtWidgets import (
 from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.core.progress import ProgressCallback
 from napari_treecut.gui.inspector.model import Inspection
+from napari_treecut.gui.inspector.zoom import zoom_to
 from napari_treecut.gui.result.layer import Result
 from napari_treecut.gui.worker import TaskBar
 
@@ -45,7 +46,8 @@ class EditBar(QWidget):
         self.rename = self._add(1, 0, "Rename", self._rename)
         self.colour = self._add(1, 1, "Colour…", self._recolour)
         self.hide_classes = self._add(1, 2, "Hide", self._hide)
-        self.group = self._add(1, 3, "Group similar", self._group)
+        self.zoom = self._add(1, 3, "Zoom to", self._zoom)
+        self.group = self._add(2, 0, "Group similar regions", self._group, columns=4)
         for button, text in (
             (self.split, "Show the selected class as so many parts."),
             (self.merge, "Make the selected classes one, named as the first."),
@@ -53,6 +55,7 @@ class EditBar(QWidget):
             (self.rename, "Or double-click a row."),
             (self.colour, "The classes of a group take shades of its colour."),
             (self.hide_classes, "Only from view: the labels stay as they are."),
+            (self.zoom, "Bring the selection into view, and go to its slice."),
             (self.group, "Make Tcut's regions that look alike one class."),
         ):
             button.setToolTip(text)
@@ -65,26 +68,31 @@ class EditBar(QWidget):
             widget.setEnabled(len(selection) == 1)
         self.merge.setEnabled(len(self._model.outermost) > 1)
         self.collapse.setEnabled(any(n.parent or not n.number for n in selection))
-        self.colour.setEnabled(bool(selection))
-        self.hide_classes.setEnabled(bool(selection))
+        for button in (self.colour, self.hide_classes, self.zoom):
+            button.setEnabled(bool(selection))
         self.hide_classes.setText("Show" if self._all_hidden() else "Hide")
-        self.group.setEnabled(result is not None and not result.origin.grouped)
+        self.group.setVisible(result is not None and not result.origin.grouped)
 
     def open_menu(self, position: QPoint) -> None:
         """The same edits, as a context menu."""
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         for button in self._buttons:
-            if button.isEnabled():
+            if button.isEnabled() and not button.isHidden():
                 menu.addAction(button.text(), button.click)
         menu.popup(position)
 
     def _add(
-        self, row: int, column: int, text: str, action: Callable[[], None]
+        self,
+        row: int,
+        column: int,
+        text: str,
+        action: Callable[[], None],
+        columns: int = 1,
     ) -> QPushButton:
         button = QPushButton(text)
         button.clicked.connect(action)
-        self._grid.addWidget(button, row, column)
+        self._grid.addWidget(button, row, column, 1, columns)
         self._buttons.append(button)
         return button
 
@@ -118,6 +126,11 @@ class EditBar(QWidget):
     def _hide(self) -> None:
         nodes = [node.id for node in self._model.selection]
         self._model.set_hidden(nodes, not self._all_hidden())
+
+    def _zoom(self) -> None:
+        if (result := self._model.result) is not None:
+            with self._bar.reporting():
+                zoom_to(self._model.viewer, result, self._model.selection)
 
     def _group(self) -> None:
         self._model.select(())

@@ -37,14 +37,7 @@ def mask_layer(result: Result, nodes: Sequence[Node]) -> LayerWork:
     colours = np.array([(0, 0, 0, 0), (*nodes[0].colour, 255)]) / 255
     settings = _settings(result, f"{_title(nodes)} mask")
     settings["colormap"] = CyclicLabelColormap(colors=colours)
-
-    def work(progress: ProgressCallback) -> LayerData:
-        tree = segmentation.hierarchy
-        table = np.zeros(len(tree.children), np.uint8)
-        table[[n for node in nodes for n in tree.subtree(node.id)]] = 1
-        return pixels.looked_up(segmentation, table, new_axes), settings, "labels"
-
-    return work
+    return lambda _: (pixels.mask(segmentation, nodes, new_axes), settings, "labels")
 
 
 def objects_layer(
@@ -78,8 +71,8 @@ def confidence_layer(result: Result) -> LayerWork:
                 segmentation.hierarchy, segmentation.n_classes, new_axes
             )
             # napari reads the coarsest level as it adds the layer.
-            levels[-1] = np.asarray(levels[-1])
-            return pixels.layer_levels(levels), settings, "image"
+            ready = [*levels[:-1], np.asarray(levels[-1])]
+            return pixels.layer_levels(ready), settings, "image"
         sure = np.expand_dims(segmentation.confidence(progress), new_axes)
         return sure, settings, "image"
 

@@ -9,6 +9,7 @@ from psygnal import Signal
 from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.api.tree import Node
 from napari_treecut.core.classes import Colour
+from napari_treecut.gui.result.history import History
 from napari_treecut.gui.result.layer import Result, result_of
 
 _CLICK_SLACK = 4
@@ -29,6 +30,7 @@ class Inspection:
         self.result: Result | None = None
         self.takes_clicks = True
         self._chosen: tuple[int, ...] = ()
+        self._history: History | None = None
         self._is_open = False
 
     def open(self) -> None:
@@ -185,11 +187,15 @@ class Inspection:
             for signal in _signals(self.result):
                 signal.disconnect(self._on_change)
         self.result, self._chosen = result, ()
+        self._history = None if result is None else result.history
         for signal in () if result is None else _signals(result):
             signal.connect(self._on_change)
         self.changed.emit()
 
     def _on_change(self) -> None:
+        if self._result.history is not self._history:
+            # Another run's nodes have other meanings.
+            self._history, self._chosen = self._result.history, ()
         if self._result.is_bound:
             self._highlight()
             self.changed.emit()

@@ -1,8 +1,8 @@
 """The tree down to its cut, as rows that fit a narrow dock however deep it is."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from napari_treecut.api.tree import Node, Tree
+from napari_treecut.api.tree import Tree
 from napari_treecut.core.classes import Colour
 from napari_treecut.gui.inspector.sizes import Ruler, share_text, short_number
 
@@ -11,8 +11,7 @@ MAX_DEPTH = 5
 _PENDING = "…"
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     node: int
     parent: int
     """The node of the row above it in the outline; 0 for the root."""
@@ -31,46 +30,47 @@ def outline(tree: Tree, ruler: Ruler | None) -> list[Row]:
     A branch that would be indented more than ``MAX_DEPTH`` times loses its unnamed
     groups along its longest chain, whose members then stand side by side.
     """
-    below = _below(tree)
+    groups = tree.hierarchy.order[: tree.count - 1].tolist()
+    children = {node: tree.children_of(node) for node in groups if tree.lists(node)}
+    heights = dict.fromkeys(tree.shown, 0)
+    visible: dict[int, bool | None] = {n: n not in tree.hidden for n in tree.shown}
+    for node, parts in reversed(children.items()):
+        heights[node] = 1 + max(map(heights.__getitem__, parts))
+        states = set(map(visible.__getitem__, parts))
+        visible[node] = states.pop() if len(states) == 1 else None
+
     rows: list[Row] = []
-    stack = [(tree.root, 0, 0, False)]
+    stack = [(tree.hierarchy.root, 0, 0, False)]
     while stack:
         node, parent, depth, in_chain = stack.pop()
-        height, classes, hidden = below[node.id]
-        named = node.id in tree.legend.names
-        too_deep = in_chain and depth + height > MAX_DEPTH
-        if not (height and too_deep and not named):
-            visible = not hidden if hidden in (0, classes) else None
-            rows.append(_row(node, parent, visible, ruler))
-            parent, depth = node.id, depth + 1
-        if height:
-            children = node.children
-            longest = max(children, key=lambda child: below[child.id])
-            crowded = depth >= MAX_DEPTH
-            stack += [(c, parent, depth, crowded or c is longest) for c in children][
-                ::-1
-            ]
+        too_deep = in_chain and depth + heights[node] > MAX_DEPTH
+        if node not in children or not too_deep or node in tree.legend.names:
+            rows.append(_row(tree, node, parent, visible[node], ruler))
+            parent, depth = node, depth + 1
+        if node in children:
+            longest = max(children[node], key=heights.__getitem__)
+            for child in reversed(children[node]):
+                stack.append(
+                    (child, parent, depth, depth >= MAX_DEPTH or child == longest)
+                )
     return rows
 
 
-def _below(tree: Tree) -> dict[int, tuple[int, int, int]]:
-    """For each node down to the cut: its listed levels, classes and hidden classes."""
-    below = {node: (0, 1, int(node in tree.hidden)) for node in tree.shown}
-    pairs = tree.hierarchy.children.tolist()
-    for node in tree.hierarchy.order[: tree.count - 1][::-1].tolist():
-        height = max(below[child][0] + tree.lists(child) for child in pairs[node])
-        first, second = (below[child] for child in pairs[node])
-        below[node] = height, first[1] + second[1], first[2] + second[2]
-    return below
-
-
-def _row(node: Node, parent: int, visible: bool | None, ruler: Ruler | None) -> Row:
-    has_parts = bool(node.tree.hierarchy.children[node.id, 0])
+def _row(
+    tree: Tree, node: int, parent: int, visible: bool | None, ruler: Ruler | None
+) -> Row:
+    share = size = _PENDING
+    if ruler is not None:
+        pixels = int(tree.sizes[node])
+        share = share_text(pixels / max(int(tree.sizes[tree.hierarchy.root]), 1))
+        size = ruler.text(pixels)
+    has_parts = bool(tree.hierarchy.children[node, 0])
+    gain = float(tree.hierarchy.heights[node])
     cells = (
-        node.name,
-        share_text(node.share) if ruler else _PENDING,
-        ruler.text(node.size) if ruler else _PENDING,
-        short_number(node.gain) if has_parts and node.gain else "",
+        tree.name_of(node),
+        share,
+        size,
+        short_number(gain) if has_parts and gain else "",
     )
-    is_class = node.id in node.tree.shown
-    return Row(node.id, parent, is_class, has_parts, visible, node.colour, cells)
+    colour = tree.colours[node]
+    return Row(node, parent, node in tree.shown, has_parts, visible, colour, cells)

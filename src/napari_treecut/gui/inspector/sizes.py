@@ -61,7 +61,8 @@ class Ruler:
             return cls("Voxels" if "Z" in geometry.axes else "Pixels", None, lazy)
         # On a longitude and latitude grid, the central pixel stands for all.
         centre = tuple(slice(n // 2, n // 2 + 1) for n in geometry.shape)
-        pixel = measure.tally(centre, np.ones((1,) * len(centre), np.uint8)).areas[1]
+        one = np.ones((1,) * len(centre), np.uint8)
+        pixel = float(measure.tally(centre, one).areas[1])
         estimated = lazy or not math.isclose(pixel, measure.size)
         unit = measure.unit or ""
         for plain, raised in _POWERS.items():

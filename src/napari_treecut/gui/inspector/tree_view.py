@@ -3,7 +3,14 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from qtpy.QtCore import QItemSelection, QItemSelectionModel, QSignalBlocker, Qt, Signal
+from qtpy.QtCore import (  # type: ignore[attr-defined]
+    QItemSelection,
+    QItemSelectionModel,
+    QSignalBlocker,
+    QSize,
+    Qt,
+    Signal,
+)
 from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import (
     QAbstractItemView,
@@ -22,7 +29,7 @@ _STATES = {
     None: Qt.CheckState.PartiallyChecked,
 }
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_WIDEST = ("100.0%", "≈ 8,888,888", "8.88e+08")
+_PADDING = 12
 _SWATCH = 12
 
 
@@ -37,7 +44,8 @@ class TreeView(QTreeWidget):
         self._rows: dict[int, Row] = {}
         self._items: dict[int, QTreeWidgetItem] = {}
         self.setColumnCount(4)
-        self.setIndentation(12)
+        self.setIndentation(11)
+        self.setIconSize(QSize(_SWATCH, _SWATCH))
         self.setUniformRowHeights(True)
         self.setExpandsOnDoubleClick(False)
         self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
@@ -47,9 +55,6 @@ class TreeView(QTreeWidget):
         header.setStretchLastSection(False)
         header.setSectionsMovable(False)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        for column, text in enumerate(_WIDEST, 1):
-            width = self.fontMetrics().horizontalAdvance(text)
-            header.resizeSection(column, width + 8)
         self.itemSelectionChanged.connect(self._on_selection)
         self.itemChanged.connect(self._on_item_changed)
         self.itemExpanded.connect(self._on_toggled)
@@ -62,6 +67,11 @@ class TreeView(QTreeWidget):
         header: Any = self.headerItem()
         for column in range(1, len(titles)):
             header.setTextAlignment(column, _RIGHT)
+            longest = max((row.cells[column] for row in rows), key=len, default="")
+            widths = map(
+                self.fontMetrics().horizontalAdvance, (longest, titles[column])
+            )
+            self.setColumnWidth(column, max(widths) + _PADDING)
         old, self._rows = self._rows, {row.node: row for row in rows}
         with QSignalBlocker(self):
             self._drop_misplaced(old)
@@ -96,7 +106,8 @@ class TreeView(QTreeWidget):
     def _drop_misplaced(self, old: dict[int, Row]) -> None:
         """Keep the items whose parent is kept, and whose siblings kept their order."""
         ranks = {node: rank for rank, node in enumerate(self._rows)}
-        last_rank, kept = {}, {0}
+        last_rank: dict[int, int] = {}
+        kept = {0}
         for node, row in old.items():
             same = node in self._rows and self._rows[node].parent == row.parent
             if row.parent not in kept:

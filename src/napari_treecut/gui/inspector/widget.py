@@ -3,7 +3,7 @@
 from typing import Any
 
 import napari
-from qtpy.QtCore import QEvent, QPoint, QSize, Qt, Signal, Slot
+from qtpy.QtCore import QEvent, QPoint, QSize, Qt, Signal  # type: ignore[attr-defined]
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import (
     QHBoxLayout,
@@ -69,8 +69,10 @@ class TreeInspector(QWidget):
 
     def event(self, event: Any) -> bool:
         # napari closes a dock by taking its widget out, and need not delete that.
-        if event.type() == QEvent.Type.ParentChange:
-            self.model.close() if self.parent() is None else self.model.open()
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.model.close()
+        elif event.type() == QEvent.Type.ParentChange:
+            self.model.open()
         elif event.type() == QEvent.Type.Show:
             self.model.takes_clicks = True
         elif event.type() == QEvent.Type.Hide and not event.spontaneous():
@@ -172,7 +174,6 @@ class TreeInspector(QWidget):
         self.dendrogram.show_result(None, ())
         self.plot.say("")
 
-    @Slot()
     def _show_result(self) -> None:
         self._is_stale = False
         if (result := self.model.result) is None:

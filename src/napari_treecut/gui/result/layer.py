@@ -90,7 +90,6 @@ class Result:
         self.history = History(segmentation)
         self.new_axes = pixels.new_axes_of(segmentation, layer.data.shape) or ()
         self._highlighted: frozenset[int] = frozenset()
-        self._colormap = layer.colormap
         self._showing = self._expects_paint = False
         # napari's own history holds class numbers, which another cut makes wrong.
         self._attributes = {
@@ -100,6 +99,7 @@ class Result:
         }
         vars(layer).update(self._attributes)
         self._lock_if_lazy()
+        self._show_colours()
         for emitter, callback in self._connections():
             emitter.connect(callback)
         self.take_paint()
@@ -206,17 +206,24 @@ class Result:
         self._showing = True
         try:
             if with_data:
-                table = pixels.layer_table(present)
-                data = pixels.looked_up(present, table, self.new_axes)
-                # The new colours refresh the layer; once is enough.
-                with layer.events.set_data.blocker():
-                    layer.data = data
-                self._lock_if_lazy()
+                self._show_data()
             layer.features = looks.features(present)
             self._show_colours()
         finally:
             self._showing = False
         self.changed.emit()
+
+    def _show_data(self) -> None:
+        present, layer = self.history.present, self.layer
+        data = pixels.looked_up(present, pixels.layer_table(present), self.new_axes)
+        view = layer.corner_pixels, layer.data_level
+        # The new colours refresh the layer, and once is enough.
+        with layer.events.set_data.blocker():
+            layer.data = data
+            if layer.multiscale:
+                # napari would show the coarsest level for a frame.
+                layer.corner_pixels, layer.data_level = view
+        self._lock_if_lazy()
 
     def _show_colours(self) -> None:
         present, layer = self.history.present, self.layer

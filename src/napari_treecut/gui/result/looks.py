@@ -11,23 +11,24 @@ from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.core.colours import PAINT_COLOURS, paint_colour, parse_colour
 from napari_treecut.gui.text import inert
 
-_DIMMED = 0.18
+_SHADOW = np.array([0.3, 0.3, 0.3, 0.7])
+"""Dims the classes that are not highlighted, and the image behind them."""
 _PAINTS = np.array([(*paint_colour(n), 255) for n in range(PAINT_COLOURS)]) / 255
 _LONGEST_CYCLE = 2**16
 
 
 def colormap(segmentation: Segmentation, highlighted: Collection[int] = ()) -> Any:
-    """With the classes that are not highlighted faint, unless none is."""
+    """With the classes that are not highlighted in shadow, unless none is."""
     tree, numbers = segmentation.tree, segmentation.legend.numbers
     nodes = list(tree.shown)
     colours = np.ones((len(nodes), 4))
     colours[:, :3] = np.array([tree.colours[node] for node in nodes]) / 255
     if highlighted:
-        colours[[node not in highlighted for node in nodes], 3] = _DIMMED
+        colours[[node not in highlighted for node in nodes]] *= _SHADOW
     colours[[node in tree.hidden for node in nodes], 3] = 0
     shown = [numbers[node] for node in nodes]
     if (length := max(shown) + PAINT_COLOURS) > _LONGEST_CYCLE:
-        by_number = dict(zip(shown, colours, strict=True))
+        by_number: dict[int | None, Any] = dict(zip(shown, colours, strict=True))
         return DirectLabelColormap(color_dict={**by_number, None: _PAINTS[0]})
     # A cycle that is longer than the numbers is a plain table. napari fills the
     # texture of a direct map in a Python loop, which alone outlasts a slider step.
@@ -37,11 +38,11 @@ def colormap(segmentation: Segmentation, highlighted: Collection[int] = ()) -> A
 
 
 def with_colours(segmentation: Segmentation, source: Any) -> Segmentation:
-    """With the colours that a napari colormap gives its classes."""
+    """With the opaque colours that a napari colormap gives its classes."""
     legend, colours = segmentation.tree.full_legend, {}
     for node in segmentation.tree.shown:
         *rgb, alpha = source.map(legend.numbers[node])
-        if alpha:
+        if alpha == 1:
             colours[node] = parse_colour(tuple(round(255 * float(v)) for v in rgb))
     legend = replace(legend, colours={**legend.colours, **colours})
     return replace(segmentation, legend=legend)
@@ -49,8 +50,9 @@ def with_colours(segmentation: Segmentation, source: Any) -> Segmentation:
 
 def features(segmentation: Segmentation) -> dict[str, list[Any]]:
     """napari shows a label's row on hover."""
-    classes = segmentation.classes
+    tree, numbers = segmentation.tree, segmentation.legend.numbers
+    nodes = sorted(tree.shown, key=numbers.__getitem__)
     return {
-        "index": [0, *(record.number for record in classes)],
-        "class": ["none", *(inert(record.name) for record in classes)],
+        "index": [0, *(numbers[node] for node in nodes)],
+        "class": ["none", *(inert(tree.name_of(node)) for node in nodes)],
     }

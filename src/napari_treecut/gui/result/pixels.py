@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_treecut.api.lazy_leaf_map import LazyLeafMap
 from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.api.tree import Node
 from napari_treecut.core.image import Array
 from napari_treecut.core.threads import kernel, thread_map
 
@@ -28,6 +29,16 @@ def looked_up(segmentation: Segmentation, table: Array, new_axes: Sequence[int])
     if isinstance(leaf_map := segmentation.leaf_map, LazyLeafMap):
         return layer_levels(leaf_map.pyramid.levels(table, tuple(new_axes)))
     return np.expand_dims(segmentation.look_up(table), tuple(new_axes))
+
+
+def mask(
+    segmentation: Segmentation, nodes: Sequence[Node], new_axes: Sequence[int]
+) -> Any:
+    """A layer's data that is 1 on some nodes."""
+    tree = segmentation.hierarchy
+    table = np.zeros(len(tree.children), np.uint8)
+    table[[below for node in nodes for below in tree.subtree(node.id)]] = 1
+    return looked_up(segmentation, table, new_axes)
 
 
 def layer_levels(levels: Sequence[Any]) -> Any:
@@ -62,7 +73,9 @@ def repainted(segmentation: Segmentation, data: Any) -> tuple[Array, Array]:
         return start + np.flatnonzero(table[leaves[span]] != values[span])
 
     found = np.concatenate([*thread_map(differing, range(0, len(leaves), _SPAN))])
-    return np.array(np.unravel_index(found, grid.shape)), values[found]
+    # A history keeps them, and one fill may cover most of the image.
+    narrow = np.min_scalar_type(-max(grid.shape))
+    return np.array(np.unravel_index(found, grid.shape), narrow), values[found]
 
 
 @kernel
