@@ -14,6 +14,7 @@ from napari_treecut.core.raster import Raster
 from napari_treecut.gui.layer_image import layer_axes
 from napari_treecut.gui.opening import opened
 from napari_treecut.gui.source import Source
+from napari_treecut.io import reading
 
 
 def noise(*shape, dtype=np.uint8):
@@ -97,6 +98,16 @@ def test_the_open_button_sets_the_contrast_by_the_valid_pixels(geotiff):
     bands = noise(2, 40, 50, dtype=np.float32)
     bands[:, :5] = -9999
     assert by_button(geotiff(bands, nodata=-9999)).contrast_limits[0] > 0
+
+
+def test_a_large_file_is_shown_through_dask_and_read_directly(geotiff, monkeypatch):
+    monkeypatch.setattr(reading, "LAZY_BYTES", 0)
+    layer = by_button(path := geotiff(noise(2, 40, 50), nodata=7))
+    assert isinstance(layer.data, da.Array)
+    assert not isinstance(Source.of([layer]).image.data, da.Array | np.ndarray)
+    assert_reads_as_its_file(layer, path)
+    layer.data = layer.data // 2
+    np.testing.assert_array_equal(Source.of([layer]).image.data, noise(2, 40, 50) // 2)
 
 
 def test_a_square_cube_keeps_its_channel_axis(geotiff):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -13,12 +14,37 @@ from napari_treecut.io import views
 from napari_treecut.io.bands import select_bands
 from napari_treecut.io.lazy import LazyArray, Window
 
+_DISPLAY_SIDE = 1024
+
+_displayed: WeakValueDictionary[str, LazyArray] = WeakValueDictionary()
+
 
 def levels_of(layer: Any) -> list[Sliceable]:
     """A layer's pixels, finest first. ``np.asarray`` of a pyramid is its coarsest."""
-    return [
-        as_array(level) for level in (layer.data if layer.multiscale else [layer.data])
+    levels: list[Any] = list(
+        map(as_array, layer.data if layer.multiscale else [layer.data])
+    )
+    return [_displayed.get(x.name, x) if is_dask(x) else x for x in levels]
+
+
+def for_display(array: Sliceable, axes: str, order: Sequence[int]) -> Any:
+    """Transposed, and if lazy then in dask, of which napari reads only what it shows.
+
+    ``levels_of`` gives the file's own array back, whose windows are cheaper to read.
+    """
+    if isinstance(array, np.ndarray):
+        return array.transpose(order)
+    import dask.array as da
+
+    lazy = views.transposed(as_lazy(array), order)
+    chunks = [
+        n * max(1, _DISPLAY_SIDE // n) if axes[axis] in "YX" else n
+        for axis, n in zip(order, lazy.chunks, strict=True)
     ]
+    meta = np.empty((0,) * lazy.ndim, lazy.dtype)
+    shown = da.from_array(lazy, tuple(chunks), name=False, fancy=False, meta=meta)
+    _displayed[shown.name] = lazy
+    return shown
 
 
 def as_lazy(array: Sliceable) -> LazyArray:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.image import Image
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.sampling import survey
-from napari_treecut.gui.arrays import as_lazy
+from napari_treecut.gui.arrays import for_display
 from napari_treecut.gui.layer_axes import completed
 from napari_treecut.gui.layer_file import FILES_KEY
 from napari_treecut.gui.placement import Placement
@@ -27,7 +27,7 @@ MAX_PLANE_PIXELS = 2**29
 """napari reads a whole plane to show it, unless the file has overviews."""
 
 _CONTRAST_PIXELS = 2**16
-_CHUNK_SIDE = 1024
+_CONTRAST_SIDE = 1024
 
 
 def opened(paths: Sequence[PathLike]) -> tuple[Any, dict[str, Any], str]:
@@ -44,7 +44,7 @@ def opened(paths: Sequence[PathLike]) -> tuple[Any, dict[str, Any], str]:
     rgb = bool(image.rgb) and raster.n_channels == 3
     # With the channels first, the labels show on every one of them.
     order = sorted(range(len(image.axes)), key=lambda a: (image.axes[a] == "C") == rgb)
-    levels = [_shown(x).transpose(order) for x in (image.data, *image.overviews)]
+    levels = [for_display(x, image.axes, order) for x in (image.data, *image.overviews)]
     place = Placement.of_geometry(raster.grid.geometry)
     channels = "C" in image.axes and not rgb
     keywords = {
@@ -80,20 +80,6 @@ def _read(files: list[Path]) -> Image:
     return read(files, completed(known, stored.levels[0].shape, [1] * len(known)))
 
 
-def _shown(level: Sliceable) -> Any:
-    if isinstance(level, np.ndarray):
-        return level
-    import dask.array as da
-
-    stored = as_lazy(level).chunks
-    chunks = [n * max(1, _CHUNK_SIDE // n) if n > 1 else 1 for n in stored]
-    # A strip is one row high, and so looks like a slice or a channel.
-    for axis in np.argsort(level.shape)[-2:]:
-        chunks[axis] = max(chunks[axis], _CHUNK_SIDE)
-    meta = np.empty((0,) * len(chunks), level.dtype)
-    return da.from_array(level, tuple(chunks), name=False, fancy=False, meta=meta)
-
-
 def _contrast_limits(image: Image) -> list[float] | None:
     """Of the valid pixels, so that a border of -9999 does not wash the image out."""
     level = (image.data, *image.overviews)[-1]
@@ -109,5 +95,5 @@ def _contrast_limits(image: Image) -> list[float] | None:
 
 
 def _middle(length: int, axis: str) -> slice:
-    kept = min(length, {"Y": _CHUNK_SIDE, "X": _CHUNK_SIDE, "C": 8}.get(axis, 1))
+    kept = min(length, {"Y": _CONTRAST_SIDE, "X": _CONTRAST_SIDE, "C": 8}.get(axis, 1))
     return slice((length - kept) // 2, (length + kept) // 2)

@@ -177,6 +177,7 @@ def test_a_result_that_the_user_touched_is_kept(viewer, form, run, scene, touch)
     before, form.classes.value = first.data.copy(), 2
     assert run(form) is not first
     assert first in viewer.layers
+    assert not first.visible
     np.testing.assert_array_equal(first.data, before)
 
 
@@ -185,7 +186,8 @@ def test_a_preview_covers_the_view_and_gives_way_to_the_run(
 ):
     frames = np.stack([scene[0] * 0, scene[0], scene[0] * 0])
     image = viewer.add_image(frames, scale=(4, 2, 2), translate=(0, 10, 10))
-    image.corner_pixels = np.array([[0, 10, 20], [0, 79, 69]])
+    viewer.canvas.size = 690, 490
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (99, 99), 5
     form.preview_button.native.click()
     wait(form.bar)
     layer = viewer.layers[-1]

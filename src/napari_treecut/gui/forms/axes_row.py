@@ -10,6 +10,7 @@ from napari_treecut.gui.forms.fields import row, shrinkable
 
 _NAMES = {"T": "time", "C": "channels", "Z": "slices", "Y": "rows", "X": "columns"}
 _PER_ROW = 3
+_NARROW = "QComboBox { padding: 3px 0 3px 5px } QComboBox::drop-down { width: 14px }"
 
 
 class AxesRow(Container[Any]):
@@ -20,6 +21,7 @@ class AxesRow(Container[Any]):
     def __init__(self) -> None:
         super().__init__(labels=False, label="Axes")
         self.margins = (0, 0, 0, 0)
+        self.native.setStyleSheet(_NARROW)
         self._letters = ""
         self.boxes = [shrinkable(ComboBox(choices=list(_NAMES))) for _ in _NAMES]
         for box in self.boxes:

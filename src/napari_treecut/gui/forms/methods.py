@@ -57,7 +57,7 @@ class MethodForm(Form):
         with self.bar.reporting():
             request, image = self._request(), self.inputs.image.value
             bring_into_view(self.viewer, request.source.placement)
-            window = preview.window_in_view(self.viewer, image, request.source)
+            window = preview.window_in_view(self.viewer, request.source)
 
             def show(finished: Finished) -> None:
                 self._show(self.previews, finished, image, "preview")

@@ -65,6 +65,9 @@ class Outputs:
         else:
             if result is not None:
                 self._viewer.layers.remove(layer)
+            elif (kept := self.latest(image)) is not None:
+                # Its colours would mix with the new ones.
+                kept.visible = False
             layer = Labels(finished.data, name=name, **finished.keywords)
             result_of(layer)
             self._viewer.add_layer(layer)

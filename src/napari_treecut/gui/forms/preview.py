@@ -1,12 +1,13 @@
 """The part of an image that is in view, for a quick look at a method's result."""
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from napari_treecut.core.image import Image
-from napari_treecut.gui.placement import Placement, world_matrix
+from napari_treecut.core.image import Array, Image
+from napari_treecut.gui.placement import Placement, unit_ratio
 from napari_treecut.gui.source import Source
 from napari_treecut.io.lazy import Window
 
@@ -14,10 +15,10 @@ MAX_PIXELS = 2**22
 MAX_VALUES = 2**25
 
 
-def window_in_view(viewer: Any, layer: Any, source: Source) -> Window:
+def window_in_view(viewer: Any, source: Source) -> Window:
     """The labels' pixels on the canvas, or the middle ones if they are too many."""
     shape = np.array(source.placement.shape)
-    corners = _in_labels(_corners_in_view(viewer, layer), layer, source.placement)
+    corners = _corners_in_view(viewer, source.placement)
     start = np.floor(corners.min(axis=0) + 0.5).astype(int).clip(0, shape - 1)
     stop = np.floor(corners.max(axis=0) + 1.5).astype(int).clip(start + 1, shape)
     channels = np.prod(source.image.data.shape, dtype=float) / shape.prod(dtype=float)
@@ -55,24 +56,25 @@ def _moved(image: Image, window: Window) -> Any:
     return replace(place, transform=(a, b, c + a * x + b * y, d, e, f + d * x + e * y))
 
 
-def _corners_in_view(viewer: Any, layer: Any) -> Any:
-    """Two opposite corners, in the layer's full-resolution pixels."""
-    corners = np.tile(layer.world_to_data(viewer.dims.point), (2, 1))
-    factors = layer.downsample_factors[layer.data_level]
-    offset = viewer.dims.ndim - layer.ndim
-    for axis in (a - offset for a in viewer.dims.displayed if a >= offset):
-        low, high = layer.corner_pixels[:, axis]
-        # Until the canvas draws a layer, napari has no corners for it.
-        if low == high or viewer.dims.ndisplay == 3:
-            corners[:, axis] = 0, layer.data.shape[axis] - 1
-        else:
-            corners[:, axis] = low * factors[axis], (high + 1) * factors[axis] - 1
-    return corners
-
-
-def _in_labels(points: Any, layer: Any, placement: Placement) -> Any:
-    world = np.column_stack([points, np.ones(len(points))]) @ world_matrix(layer).T
-    rows = [*placement.label_axes, -1]
-    world = np.pad(world, [(0, 0), (max(0, placement.ndim - layer.ndim), 0)])
-    own = world[:, -placement.ndim - 1 :][:, rows]
-    return np.linalg.solve(placement.matrix[rows], own.T).T[:, :-1]
+def _corners_in_view(viewer: Any, placement: Placement) -> Array:
+    """The canvas's corners as indices of the labels; in 3-D, those of the volume."""
+    dims, camera = viewer.dims, viewer.scene.camera
+    spans = [(at, at) for at in dims.point]
+    halves = np.divide(viewer.canvas.size, 2 * camera.zoom)
+    for axis, centre, half in zip(
+        dims.displayed[::-1], camera.center[::-1], [*halves[::-1], 0], strict=False
+    ):
+        spans[axis] = (
+            dims.range[axis][:2]
+            if dims.ndisplay == 3
+            else (centre - half, centre + half)
+        )
+    own = []
+    for axis in np.subtract(placement.label_axes, placement.ndim):
+        ratio = unit_ratio(
+            dims.units[axis] if dims.units else None, placement.units[axis]
+        )
+        own.append(np.multiply(spans[axis], ratio))
+    world = np.array(list(itertools.product(*own, [1])))
+    matrix = placement.matrix[[*placement.label_axes, -1]]
+    return np.linalg.solve(matrix, world.T).T[:, :-1]
