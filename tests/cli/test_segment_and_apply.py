@@ -295,6 +295,23 @@ def test_a_disk_that_takes_no_more_gets_one_line(treecut, suffix):
     assert errors == [f"treecut: out.{suffix}: File too large."]
 
 
+def test_a_cluster_labels_a_large_file(treecut, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(reading, "LAZY_BYTES", 1000)
+    truth = save("in.tif")
+    options = {
+        "host": "127.0.0.1",
+        "protocol": "tcp",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with distributed.LocalCluster(n_workers=1, processes=False, **options) as cluster:
+        line = f"segment in.tif -o out.zarr --scheduler {cluster.scheduler_address}"
+        assert treecut(line).status == 0
+        assert cluster.workers[0].state.executed_count > 0
+    assert_labels("out.zarr", truth)
+
+
 def test_a_small_file_needs_no_heavy_library(treecut):
     save("in.tif")
     heavy = "{'dask', 'rasterio', 'zarr', 'napari', 'skimage', 'rich', 'pandas'}"

@@ -22,7 +22,12 @@ def test_worker_processes_read_and_write_their_own_chunks(tmp_path, save_map):
 
     labels = da.from_array(source.data, 256, name=False).map_blocks(label, dtype="u1")
     classes = [ClassRecord(number, "", (0, 0, 0)) for number in (1, 2)]
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "scheduler_port": 0,
+    }
     with (
         distributed.LocalCluster(n_workers=1, **options) as cluster,
         distributed.Client(cluster),

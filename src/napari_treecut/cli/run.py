@@ -24,7 +24,7 @@ from napari_treecut.io.writing import write_labels
 Labelling = Callable[[Task, Raster, Progress], Segmentation]
 
 # The share of a task that passes before its file is written.
-_SHARE_IN_MEMORY, _SHARE_LAZY = 0.9, 0.1
+_SHARE_IN_MEMORY, _SHARE_LAZY = 0.9, 0.25
 
 
 class Run:

@@ -26,7 +26,7 @@ from napari_treecut.io.stored import Stored
 from napari_treecut.io.units import find_unit
 
 # GDAL's default is a twentieth of the machine's memory. We keep blocks ourselves.
-_GDAL_CACHE_BYTES = 1 << 26
+_GDAL_CACHE_BYTES = 1 << 25
 _NOMINAL_CHUNK = 256
 _WARNINGS_LOCK = threading.Lock()
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
