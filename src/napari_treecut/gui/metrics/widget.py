@@ -162,6 +162,8 @@ class MetricsWidget(QWidget):
         self._update()
 
     def _on_cancel(self) -> None:
+        self._refresh.stop()
+        self._pause.stop()
         self.model.give_up()
         self._show_scores()
 

@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from qtpy.QtCore import QRect, QSize, Qt, Signal
+from qtpy.QtCore import QRect, QSize, Qt, Signal  # type: ignore[attr-defined]
 from qtpy.QtGui import QColor, QPen
 from qtpy.QtWidgets import (
     QHeaderView,
