@@ -185,7 +185,9 @@ def _leaf_map(
         raise ValueError("its model does not fit its tree")
     saved = {**header["geometry"], **_tuples(header["geometry"], "shape", "spacing")}
     if place := saved["georeference"]:
-        saved["georeference"] = Georeference(place["crs"], tuple(place["transform"]))
+        points = tuple(map(tuple, place["control_points"]))
+        transform = tuple(place["transform"])
+        saved["georeference"] = Georeference(place["crs"], transform, points)
     grid = Grid(Geometry(**saved))
     measured = Measurements(arrays["sizes"], Statistics(**_part("statistics", arrays)))
     shared: dict[str, Any] = {"labeller": labeller, "grid": grid, "saved": measured}

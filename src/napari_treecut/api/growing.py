@@ -43,10 +43,8 @@ def transferred(
     """The same leaves on another raster. Paint stays behind, with its image."""
     stages: list[Stage] = []
     for stage in leaf_map.labeller.stages:
-        if not stage.within:
-            model = stage.model.transfer(raster, rescale, progress.part(0, 0.5))
-            stage = replace(stage, model=model)
-        stages.append(stage)
+        own = progress.part(0.5, 0.5) if stages else progress.part(0, 0.5)
+        stages.append(replace(stage, model=stage.model.transfer(raster, rescale, own)))
     labeller = Labeller(tuple(stages), leaf_map.labeller.min_size)
     return labelled(labeller, raster, hierarchy, progress.part(0.5, 1))
 

@@ -86,8 +86,7 @@ class LazyLeafMap(LeafMap):
 
     def _estimated(self, progress: Progress = SILENT) -> Estimates:
         if not self._estimates:
-            raster = self.require_raster()
-            self._estimates.append(estimate(self._chunks, raster, progress))
+            self._estimates.append(estimate(self.pyramid.leaves, progress))
         return self._estimates[0]
 
     def _count(self) -> Array:

@@ -18,7 +18,7 @@ from napari_treecut.core.sketch import (
     sketch_step,
 )
 from napari_treecut.core.threads import thread_map
-from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window, cover
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window
 from napari_treecut.core.workers import map_windows
 
 _OVERVIEW_PIXELS = 2**18
@@ -51,8 +51,8 @@ class Boxes:
         return Block(values, self.valid[box], self.layout.window(box))
 
     def fill(self, box: int, part: Block) -> None:
-        place = (box, *part.window.within(self.layout.window(box)))
-        self.values[:, *place], self.valid[place] = part.values, part.valid
+        place = part.window.within(self.layout.window(box))
+        self.values[:, box][:, *place], self.valid[box][place] = part.values, part.valid
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +129,7 @@ def _streamed(raster: Raster, progress: Progress) -> Digest:
     step = sketch_step(raster)
     layout = Layout.anchored(raster, step)
     sketch, boxes = Sketch.empty(raster, step), Boxes.empty(raster, layout)
-    windows = cover(raster.shape, piece_shape(raster, _PIECE_PIXELS))
+    windows = raster.pieces(piece_shape(raster, _PIECE_PIXELS))
     work = partial(_extract, step, layout)
     for lattice, parts in map_windows(work, raster, windows, progress):
         sketch.fill(lattice)
@@ -158,7 +158,7 @@ def _from_overview(raster: Raster, progress: Progress) -> Digest | None:
     # Pieces of the overview, in the raster's pixels.
     sides = np.multiply(piece_shape(level, _PIECE_PIXELS), raster.shape[1:])
     reach = tuple((-(-sides // level.shape[1:])).tolist())
-    windows = [w.on_lattice(_ORIGIN, step) for w in cover(raster.shape, reach)]
+    windows = [w.on_lattice(_ORIGIN, step) for w in raster.pieces(reach)]
     windows = [window for window in windows if min(window.shape)]
     blocks = thread_map(partial(read_zoomed_out, raster, step=step), windows)
     for block in progress.part(0, 0.3).track(blocks, len(windows)):
@@ -178,7 +178,9 @@ def _represented(raster: Raster, sketch: Sketch, progress: Progress) -> Digest |
     cells = np.unique(layout.corners // piece, axis=1, return_inverse=True)[1]
 
     def read(cell: int) -> None:
-        own = {int(box): layout.window(box) for box in np.flatnonzero(cells == cell)}
+        own = {
+            box: layout.window(box) for box in np.flatnonzero(cells == cell).tolist()
+        }
         excerpt = Excerpt.fetch(raster, reduce(Window.joined, own.values()))
         for box, window in own.items():
             boxes.fill(box, excerpt.read(window))

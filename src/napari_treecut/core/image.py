@@ -27,6 +27,8 @@ class Georeference:
     """The coordinate system as WKT."""
     transform: tuple[float, ...]
     """a, b, c, d, e, f of x = a·column + b·row + c and y = d·column + e·row + f."""
+    control_points: tuple[tuple[float, ...], ...] = ()
+    """Row, column, x, y and z of each, if any; ``transform`` is then their best fit."""
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,10 @@ class Labeller:
     def halo(self) -> Triple:
         return tuple(np.max([s.model.halo for s in self.stages], axis=0).tolist())
 
+    @property
+    def needs_every_pixel(self) -> bool:
+        return any(getattr(s.model, "needs_every_pixel", False) for s in self.stages)
+
     @cached_property
     def top(self) -> int:
         """The highest leaf that it can give."""

@@ -3,7 +3,6 @@
 import itertools
 import math
 from dataclasses import dataclass
-from operator import add
 
 import numpy as np
 
@@ -60,8 +59,7 @@ class Layout:
         return tuple(slice(n // 6, n - n // 6) for n in self.shape)
 
     def window(self, box: int) -> Window:
-        frame, *start = self.corners[:, box].tolist()
-        return Window(frame, tuple(start), tuple(map(add, start, self.shape)))
+        return Window.at(int(self.corners[0, box]), self.corners[1:, box], self.shape)
 
     def meeting(self, window: Window) -> list[int]:
         starts = self.corners[1:].T

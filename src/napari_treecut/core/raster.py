@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from napari_treecut.core.axes import as_array, as_image
+from napari_treecut.core.axes import as_image
 from napari_treecut.core.cleaning import cleaned, exact_float, passes_masks
+from napari_treecut.core.grid import Grid
 from napari_treecut.core.image import Array, Geometry, Image, Sliceable
 from napari_treecut.core.options import InputOptions
-from napari_treecut.core.series import Frames
+from napari_treecut.core.series import Frames, as_frames
 from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window
+
+__all__ = ["Block", "Grid", "Key", "Raster"]
 
 Key = tuple[slice, ...]
 
@@ -46,63 +49,6 @@ class Block:
         return Block(values, np.ascontiguousarray(self.valid[inside]), window)
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Converts between a label image's own axes and TZYX.
-
-    Spatial axes of length 1 come first, so a flat image always has Z = 1.
-    """
-
-    geometry: Geometry
-
-    @cached_property
-    def positions(self) -> tuple[int | None, ...]:
-        """For each of T, Z, Y and X, its axis in the label image, if it has one."""
-        axes, shape = self.geometry.axes, self.geometry.shape
-        spatial = [axes.index(letter) for letter in "ZYX" if letter in axes]
-        spatial.sort(key=lambda axis: shape[axis] > 1)
-        time = axes.index("T") if "T" in axes else None
-        return (time, *[None] * (3 - len(spatial)), *spatial)
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(1 if p is None else self.geometry.shape[p] for p in self.positions)
-
-    def to_tzyx(self, array: Any) -> Any:
-        """A view of a numpy or dask array that has the label image's shape."""
-        ordered = array.transpose([p for p in self.positions if p is not None])
-        return ordered[
-            tuple(None if p is None else slice(None) for p in self.positions)
-        ]
-
-    def from_tzyx(self, array: Any) -> Any:
-        """The inverse of ``to_tzyx``."""
-        present = array[tuple(0 if p is None else slice(None) for p in self.positions)]
-        order = np.argsort([p for p in self.positions if p is not None])
-        return present.transpose(order.tolist()) if any(np.diff(order) < 0) else present
-
-    def own_index(self, index: Sequence[Any]) -> list[Any]:
-        """An index along T, Z, Y and X, put in the label image's axis order."""
-        by_axis = dict(zip(self.positions, index, strict=True))
-        return [by_axis[axis] for axis in range(len(self.geometry.shape))]
-
-    def checked(self, array: Any, noun: str) -> Sliceable:
-        """An array with the labels' shape, or with that of one frame or plane."""
-        array = as_array(array)
-        shape, wanted = tuple(array.shape), self.geometry.shape
-        if shape == wanted:
-            return array  # type: ignore[no-any-return]
-        for lacking in ("T", "TZ"):
-            kept = [letter not in lacking for letter in self.geometry.axes]
-            if shape == tuple(n for n, keep in zip(wanted, kept, strict=True) if keep):
-                spread = tuple(slice(None) if keep else None for keep in kept)
-                return np.broadcast_to(np.asarray(array)[spread], wanted)
-        raise ValueError(
-            f"The shape of the {noun} is {shape}, and must be {wanted}: "
-            "that of the image without its channel axis."
-        )
-
-
 @dataclass(frozen=True, eq=False)
 class Raster:
     """A checked image. Behind it no code asks about dtype, axis order or NaN."""
@@ -129,9 +75,11 @@ class Raster:
         """Several images as the frames of one, padded with invalid pixels."""
         first = rasters[0]
         matched = [r.matching(first.n_channels, first.channel_names) for r in rasters]
+        frames, overviews = as_frames(matched)
         image = Image(
-            Frames(matched),
+            frames,
             "TCZYX",
+            overviews=overviews,
             channel_names=first.channel_names,
             spacing=first.spacing,
             rgb=first.image.rgb,
@@ -264,6 +212,14 @@ class Raster:
     def whole(self, frame: int = 0) -> Window:
         return Window(frame, (0, 0, 0), self.shape[1:])
 
+    def pieces(self, shape: Triple) -> list[Window]:
+        """Windows that cover it, but for the padding of a series."""
+        data = self.image.data
+        windows = [self.whole(frame) for frame in range(self.shape[0])]
+        if isinstance(data, Frames):
+            windows = [replace(w, stop=data.extent(w.frame)) for w in windows]
+        return [piece for window in windows for piece in window.split(shape)]
+
     def read(self, window: Window, step: Triple = EVERY_PIXEL) -> Block:
         """The pixels of a window, or every ``step``-th of them."""
         values, masks = self.arranged(self.fetch(window, step))
@@ -333,5 +289,6 @@ class Raster:
 
 def _sliced(source: Sliceable, key: Key) -> Array:
     part = source[key]
-    # Unlike np.asarray, these two keep the mask of a masked array.
-    return np.asanyarray(part.compute() if hasattr(part, "compute") else part)
+    # np.asarray would drop the mask of a masked array.
+    array: Array = np.asanyarray(part.compute() if hasattr(part, "compute") else part)
+    return array

@@ -18,7 +18,7 @@ from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.sketch import Sketch, lattice_steps, sketch_step
 from napari_treecut.core.threads import thread_map
-from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window, cover
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window
 
 SAMPLE_PIXELS = 2**20
 """The budget for the statistics of a result."""
@@ -52,7 +52,7 @@ def survey(raster: Raster, budget: int, progress: Progress = SILENT) -> Survey:
     budget = min(budget, _MAX_VALUES // raster.n_channels)
     kept = None if raster.is_in_memory else digest(raster, progress)
     if kept is not None and kept.shares is not None:
-        total = np.count_nonzero(kept.sketch.valid) * math.prod(kept.sketch.step)
+        total = int(kept.sketch.valid.sum()) * math.prod(kept.sketch.step)
         return _from_boxes(kept.boxes, kept.shares, budget, total)
     step = sketch_step(raster)
     if kept is not None:
@@ -162,7 +162,7 @@ class _Lattice:
         )
         windows = [
             window.on_lattice(self.first[1:], self.steps[1:])
-            for window in cover(raster.shape, reach)
+            for window in raster.pieces(reach)
             if window.frame % self.steps[0] == self.first[0]
         ]
         windows = [window for window in windows if min(window.shape)]
@@ -185,7 +185,7 @@ class _Lattice:
     ) -> tuple[Array, Array]:
         """The values and points of the valid pixels, in a TZYX part of the lattice."""
         points = np.empty((4, *valid.shape), np.int64)
-        for axis, at in enumerate(np.indices(valid.shape, sparse=True)):
+        for axis, at in enumerate(np.ix_(*map(np.arange, valid.shape))):
             points[axis] = start[axis] + self.steps[axis] * at
         values, points = values.reshape(len(values), -1), points.reshape(4, -1)
         kept = np.flatnonzero(valid)
@@ -211,7 +211,7 @@ def _from_boxes(boxes: Boxes, shares: Array, budget: int, total: int) -> Survey:
         count = math.ceil(shares[box] * min(budget, _MAX_FROM_BOXES))
         picks = np.sort(np.resize(rng.permutation(usable), count))
         index = np.unravel_index(picks, (1, *in_core.shape))
-        values.append(boxes.values[:, box, *index[1:]])
+        values.append(boxes.values[:, box].reshape(len(boxes.values), -1)[:, picks])
         points.append(boxes.layout.corners[:, box, None] + index)
     found = np.concatenate(values, axis=1)
     return Survey(found, np.concatenate(points, axis=1), total / found.shape[1])

@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_treecut.core.image import Array
-from napari_treecut.core.tiles import Window
+from napari_treecut.core.tiles import Triple, Window
 
 if TYPE_CHECKING:
     from napari_treecut.core.raster import Raster
+
+
+def as_frames(rasters: Sequence["Raster"]) -> tuple["Frames", tuple["Frames", ...]]:
+    """The frames, and their overviews if all have the same and need no other mask."""
+    sizes = {tuple(level.shape[1:] for level in (r, *r.overviews)) for r in rasters}
+    masked = all(len(o.masks) == len(r.masks) for r in rasters for o in r.overviews)
+    levels = zip(*(raster.overviews for raster in rasters), strict=True)
+    return Frames(rasters), tuple(map(Frames, levels)) if len(
+        sizes
+    ) == 1 and masked else ()
 
 
 class Frames:
@@ -22,6 +32,10 @@ class Frames:
         self.dtype = np.result_type(*{raster.dtype for raster in rasters})
         largest = max(rasters, key=lambda raster: raster.size)
         self.chunks = (1, self.shape[1], *largest.stored_chunk)
+
+    def extent(self, frame: int) -> Triple:
+        """The ZYX shape of a frame's own image."""
+        return self._frames[frame][0].shape[1:]
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         spans = [range(n)[s] for n, s in zip(self.shape, key, strict=True)]

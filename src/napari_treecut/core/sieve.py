@@ -14,7 +14,7 @@ def sieve(leaves: Array, hierarchy: Hierarchy, min_size: int) -> Array:
     is large enough stays whole, however many small leaves it consists of.
     """
     flat = np.ascontiguousarray(leaves).reshape(-1)
-    patches = np.empty(len(flat), np.int32 if len(flat) < 2**31 else np.int64)
+    patches: Array = np.empty(len(flat), np.int32 if len(flat) < 2**31 else np.int64)
     count = _number_patches(flat, leaves.shape[1], leaves.shape[2], patches)
     sizes = np.bincount(patches, minlength=count)
     leaf_of = np.zeros(count, leaves.dtype)

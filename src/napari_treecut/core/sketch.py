@@ -34,7 +34,7 @@ class Sketch:
     def fill(self, block: Block) -> None:
         """Put in a block that was read on its lattice."""
         corner = np.floor_divide(block.window.start, self.step)
-        place = (block.window.frame, *map(slice, corner, corner + block.valid.shape))
+        place = Window.at(block.window.frame, corner, block.valid.shape).index
         self.values[:, *place], self.valid[place] = block.values, block.valid
 
     def nearest(self, positions: Sequence[Array]) -> list[Array]:
@@ -105,7 +105,8 @@ def read_zoomed_out(raster: Raster, window: Window, step: Triple) -> Block:
 
 def _taken(array: Array, index: Sequence[Array]) -> Array:
     """A contiguous copy at the rising indices of each of the last three axes."""
-    array = array[..., *(slice(at[0], at[-1] + 1) for at in index)]
+    z, y, x = (slice(at[0], at[-1] + 1) for at in index)
+    array = array[..., z, y, x]
     for axis, at in zip((-3, -2, -1), index, strict=True):
         if (np.diff(at) != 1).any():
             array = array.take(at - at[0], axis)

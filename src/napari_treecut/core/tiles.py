@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_treecut.core.image import Array
 
@@ -22,6 +23,11 @@ class Window:
     frame: int
     start: Triple
     stop: Triple
+
+    @classmethod
+    def at(cls, frame: int, corner: ArrayLike, shape: Sequence[int]) -> "Window":
+        start = np.asarray(corner)
+        return cls(frame, tuple(start.tolist()), tuple((start + shape).tolist()))
 
     @property
     def shape(self) -> Triple:

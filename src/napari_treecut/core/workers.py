@@ -32,7 +32,7 @@ def active_client() -> Any:
 def map_windows(
     work: Work[R], raster: Raster, windows: Sequence[Window], progress: Progress
 ) -> Iterator[R]:
-    """The result of ``work`` for each window, in order."""
+    """The result of ``work`` for each window, in any order."""
     client = active_client()
     if client is not None and raster.is_lazy and len(windows) > 1:
         return _on_cluster(work, raster, windows, progress, client)
@@ -54,23 +54,21 @@ def _on_cluster(
     progress: Progress,
     client: Any,
 ) -> Iterator[R]:
+    from distributed import as_completed
+
     from napari_treecut.core.graphs import window_graph
 
     name = f"survey-{uuid.uuid4().hex}"
     keyed: dict[Any, Window] = {(name, i): w for i, w in enumerate(windows)}
     graph = window_graph(name, work, raster, keyed, margin=(0, 0, 0))
-    waiting = client.get(graph.cull(set(keyed)), list(keyed), sync=False)
+    waiting = as_completed(client.get(graph, list(keyed), sync=False))
+    done = 0
     try:
-        while waiting:
-            progress(1 - len(waiting) / len(windows))
-            # All that are ready come in one round trip.
-            ready = next(
-                (i for i, f in enumerate(waiting) if not f.done()), len(waiting)
-            )
-            if ready:
-                yield from client.gather(waiting[:ready])
-                del waiting[:ready]
-            else:
-                time.sleep(_POLL_SECONDS)
+        while done < len(windows):
+            progress(done / len(windows))
+            time.sleep(_POLL_SECONDS)
+            ready = waiting.next_batch(block=False)
+            yield from client.gather(ready)
+            done += len(ready)
     finally:
-        client.cancel(waiting)
+        client.cancel(list(waiting.futures))

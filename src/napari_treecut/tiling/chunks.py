@@ -22,21 +22,17 @@ _CHUNK_BYTES = 2**25
 _ALIGNMENT = 16
 
 
-def chunk_shape(raster: Raster, follow_storage: bool = True) -> Triple:
+def chunk_shape(raster: Raster, pixel_size: int, stored_width: int) -> Triple:
     """Whole tiles: near a square, or wide where the source is stored in strips."""
-    sides, bounds = list(raster.tile), raster.shape[1:]
-    stored = raster.stored_chunk if follow_storage else (1, 1, 1)
-    pixels = _CHUNK_PIXELS * (2 if raster.is_volume else 1)
-    pixels = min(
-        pixels,
-        _CHUNK_BYTES
-        // (pixel_bytes(raster) if follow_storage else 2 * raster.n_channels),
-    )
-    while 2 * math.prod(sides) <= pixels:
-        if not (short := [axis for axis in (2, 1) if sides[axis] < bounds[axis]]):
-            break
-        sides[min(short, key=lambda a: (sides[a] >= stored[a], sides[a]))] *= 2
-    return tuple(sides)
+    (depth, rows, columns), (height, width) = raster.tile, raster.shape[2:]
+    pixels = min(_CHUNK_PIXELS * (1 + raster.is_volume), _CHUNK_BYTES // pixel_size)
+    while 2 * depth * rows * columns <= pixels and (rows < height or columns < width):
+        widen = columns <= rows or columns < stored_width or rows >= height
+        if widen and columns < width:
+            columns *= 2
+        else:
+            rows *= 2
+    return depth, rows, columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +53,11 @@ class ChunkLabeller:
     def plan(
         cls, labeller: Labeller, hierarchy: Hierarchy, raster: Raster
     ) -> "ChunkLabeller":
-        # The sieve sees a chunk at a time, and must not depend on how a file is cut.
-        chunk = chunk_shape(raster, follow_storage=labeller.min_size < 2)
+        storage = pixel_bytes(raster), raster.stored_chunk[2]
+        if labeller.min_size > 1:
+            # The sieve sees a chunk at a time, and must not depend on the storage.
+            storage = 2 * raster.n_channels, 1
+        chunk = chunk_shape(raster, *storage)
         return cls(labeller, hierarchy, raster.shape[1:], raster.tile, chunk)
 
     @property

@@ -59,8 +59,8 @@ def divided_paint(
 
     def divide(index: int) -> None:
         members = own[of_point == index]
-        frame, *start = (tiles[:, index] * tile[:, 0]).tolist()
-        window = Window(frame, tuple(start), tuple(np.add(start, raster.tile).tolist()))
+        corner = tiles[:, index] * tile[:, 0]
+        window = Window.at(int(corner[0]), corner[1:], raster.tile)
         block, leaves = _labelled_around(chunks, raster, window)
         offsets = paint.points[1:, members] - np.array(block.window.start)[:, None]
         parts = stage.divide(block, leaves)[*offsets]

@@ -1,0 +1,68 @@
+"""One worker against two, and the costs from which larger clusters follow."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from distributed import Client, LocalCluster
+
+import napari_treecut as tc
+
+
+def cluster_rows(image):
+    one, two = _measure(image, workers=1), _measure(image, workers=2)
+    yield "", "1 worker", "2 workers", "ratio"
+    for name in one["costs"]:
+        first, second = one["costs"][name], two["costs"][name]
+        yield name, f"{first:.2f}", f"{second:.2f}", f"{first / second:.2f}"
+    agreeing = np.mean(one["labels"] == two["labels"])
+    yield "pixels that agree", "", "", f"{agreeing:.4%}"
+
+
+def _measure(image, workers):
+    output = image.with_name("cluster.ome.zarr")
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        client.run(_warm_up, image)
+        _warm_up(image)
+        start = _clocks(client)
+        result = tc.tsmrf_k(tc.read(image, lazy=True))
+        fitted = _clocks(client)
+        result.export(output)
+        written = _clocks(client)
+    labels = np.asarray(tc.read_labels(output))
+    shutil.rmtree(output)
+    fit, write = fitted - start, written - fitted
+    per_chunk = 1000 * write / result.labels.npartitions
+    costs = {
+        "all, s": fit[0] + write[0],
+        "survey and fit, s": fit[0],
+        "label and write, s": write[0],
+        "survey and fit: CPU of client and scheduler, s": fit[1],
+        "each chunk: CPU of the workers, ms": per_chunk[2],
+        "each chunk: CPU of client and scheduler, ms": per_chunk[1],
+    }
+    return {"costs": costs, "labels": labels}
+
+
+def _clocks(client):
+    """Wall time, this process's CPU time and the workers'."""
+    workers = sum(client.run(time.process_time).values())
+    return np.array([time.perf_counter(), time.process_time(), workers])
+
+
+def _warm_up(image):
+    """Import the libraries and load the kernels, as a running worker has."""
+    corner = tc.read(image, lazy=True).data[:, :256, :256]
+    with tempfile.TemporaryDirectory() as folder:
+        tc.tsmrf_k(corner, channel_axis=0).export(Path(folder, "corner.ome.zarr"))

@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+from napari_treecut.core.lookup import count_values, look_up
+
+
+@pytest.mark.parametrize("shape", [(0,), (1,), (7, 5), (1500, 1500)])
+def test_look_ups_and_counts_equal_numpys(shape):
+    rng = np.random.default_rng(0)
+    indices = rng.integers(0, 3, shape, np.uint8).T
+    table = rng.integers(0, 60_000, 5, np.uint16)
+    np.testing.assert_array_equal(look_up(table, indices), table[indices], strict=True)
+    expected = np.bincount(indices.ravel(), minlength=5)
+    np.testing.assert_array_equal(count_values(indices, 5), expected)
+
+
+def test_a_look_up_can_overwrite_its_indices():
+    indices = np.array([[0, 1], [2, 1]], np.uint8)
+    look_up(np.array([2, 0, 1], np.uint8), indices, out=indices)
+    assert indices.tolist() == [[2, 0], [1, 0]]

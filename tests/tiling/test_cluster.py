@@ -1,0 +1,121 @@
+import os
+import signal
+import socket
+import sys
+import time
+
+import dask.array
+import numpy as np
+import pytest
+import tifffile
+from distributed import Client, LocalCluster, get_task_stream, wait
+
+import napari_treecut as tc
+from napari_treecut.core.workers import active_client
+from napari_treecut.tiling.cluster import connected
+
+
+def _on_loopback(workers):
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
+
+
+@pytest.fixture(scope="module")
+def address():
+    with _on_loopback(workers=2) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture(scope="module")
+def file(scene, tmp_path_factory):
+    path = tmp_path_factory.mktemp("cluster") / "scene.tif"
+    tifffile.imwrite(path, scene[0], photometric="rgb", tile=(256, 256))
+    return path
+
+
+def test_workers_survey_label_and_write(address, file, in_memory, tmp_path):
+    with connected(address), get_task_stream() as stream:
+        result = tc.tsmrf_k(tc.read(file, lazy=True), n_classes=4)
+        result.export(tmp_path / "labels.ome.zarr")
+    assert active_client() is None
+    assert any("survey" in str(task["key"]) for task in stream.data)
+    assert len({task["worker"] for task in stream.data}) == 2
+    written = tc.read_labels(tmp_path / "labels.ome.zarr")
+    np.testing.assert_array_equal(written, in_memory.labels)
+
+
+def test_an_image_that_lives_on_the_workers_is_labelled_there(address, file, in_memory):
+    stored = tc.read(file, lazy=True).data
+    # With one thread each, a task that computed within itself would wait for ever.
+    with Client(address) as client:
+        pixels = dask.array.from_array(stored, (500, 500, 3), name=False).persist()
+        wait(pixels)
+        result = tc.tsmrf_k(pixels, channel_axis=-1, n_classes=4)
+        labels = client.compute(result.labels).result(timeout=120)
+    np.testing.assert_array_equal(labels, in_memory.labels)
+
+
+def test_a_cancelled_survey_leaves_no_work_behind(address):
+    endless = dask.array.ones((60_000, 60_000), np.uint8, chunks=2000)
+    with Client(address) as client, get_task_stream() as stream:
+        with pytest.raises(tc.Cancelled):
+            tc.tsmrf_k(endless, progress=lambda done: done == 0)
+        deadline = time.monotonic() + 20
+        while any(client.processing().values()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    assert len(stream.data) < endless.npartitions / 2
+
+
+def test_a_run_outlives_a_worker_that_is_killed(address, scene, lazy, tmp_path):
+    pixels, killed = np.tile(scene[0], (3, 2, 1)), []
+    np.save(tmp_path / "large.npy", pixels)
+    with Client(address) as client:
+        victim = next(iter(client.run(os.getpid).values()))
+
+        def kill_once(done):
+            if done > 0 and not killed:
+                os.kill(victim, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+                killed.append(done)
+
+        result = lazy.apply(tc.read(tmp_path / "large.npy", axes="YXC", lazy=True))
+        result.export(tmp_path / "labels.tif", progress=kill_once)
+    assert killed[0] < 0.5
+    expected = lazy.apply(pixels, channel_axis=-1).labels
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "labels.tif"), expected)
+
+
+def test_no_address_changes_nothing():
+    with connected(None):
+        assert active_client() is None
+
+
+def test_a_scheduler_that_does_not_answer_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with (
+            pytest.raises(ValueError, match=f"No dask scheduler answers at {address}"),
+            connected(address, timeout=0.3),
+        ):
+            pass
+
+
+def test_a_scheduler_without_workers_is_refused():
+    with (
+        _on_loopback(workers=0) as cluster,
+        pytest.raises(ValueError, match="has no workers"),
+        connected(cluster.scheduler_address, timeout=2),
+    ):
+        pass
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ValueError, match=r"napari-treecut\[cluster\]"), connected("x"):
+        pass
