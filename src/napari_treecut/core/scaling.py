@@ -39,6 +39,11 @@ class Scaling:
         each = np.zeros(len(values))
         return cls(each + low, each + high)
 
+    def refitted(self, values: Array) -> "Scaling":
+        """The same kind of scaling, for another image's values."""
+        shared = np.ptp(self.low) == 0 == np.ptp(self.high)
+        return Scaling.fit(values, together=bool(shared))
+
     def __call__(self, values: Array) -> Array:
         """Scale a float array with channels first, to float32."""
         flat = np.ascontiguousarray(values).reshape(len(self.low), -1)

@@ -4,10 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,6 +36,16 @@ def vector_kernel(function: F) -> F:
 def thread_count() -> int:
     """The cores in use: all that are available, or ``NUMBA_NUM_THREADS``."""
     return int(getattr(numba.config, "NUMBA_NUM_THREADS"))  # noqa: B009
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For fitting: its matrices are small, and must not round by the core count."""
+    return cast(AbstractContextManager[object], _blas().limit(limits=1))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache

@@ -6,16 +6,123 @@ import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.scaling import Scaling
-from napari_treecut.tsmrf.linear import transform
+from napari_treecut.core.threads import vector_kernel
+from napari_treecut.tsmrf.linear import fast_log, transform
+from napari_treecut.tsmrf.sample import Sample
+
+MAX_COMPONENTS = 12
+
+_MAX_BEND = 10.0
+_LEAST_BEND = 0.5
+_LEAST_COHERENCE = 0.04
+_LEAST_SHARE = 3e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """Scale each channel, even out its noise, and project on a few components."""
+
     scaling: Scaling
+    bends: Array
+    """Per channel, the b of ln(1 + b·x); 0 leaves it straight."""
     projection: Array
-    centre: Array
+    shift: Array
+
+    @classmethod
+    def fit(cls, sample: Sample, scaling: Scaling | None = None) -> "Features":
+        """The components have mean 0 and a total variance of 1."""
+        scaling = scaling or Scaling.fit(sample.despeckled())
+        scaled = scaling(sample.values)
+        bends = _noise_slopes(*_with_neighbours(scaled, sample))
+        _bend(scaled, bends)
+        own, around = (a.astype(float) for a in _with_neighbours(scaled, sample))
+        centre = own.mean(axis=1)
+        projection = _components(own - centre[:, None], around - centre[:, None])
+        return cls(scaling, bends, projection, -projection @ centre)
 
     def __call__(self, values: Array) -> Array:
-        features = transform(self.projection, self.scaling(values))
-        features -= self.centre.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
-        return features
+        """Float32 components of an array with channels first."""
+        scaled = self.scaling(values)
+        _bend(scaled.reshape(len(scaled), -1), self.bends)
+        return transform(self.projection, self.shift, scaled)
+
+    def check(self) -> None:
+        """Raise a ValueError unless the arrays, read from a file, fit each other."""
+        components, channels = self.projection.shape
+        per_channel = (self.scaling.low, self.scaling.high, self.bends)
+        if self.shift.shape != (components,) or {a.shape for a in per_channel} != {
+            (channels,)
+        }:
+            raise ValueError("the model's features do not fit each other")
+
+
+def _with_neighbours(values: Array, sample: Sample) -> tuple[Array, Array]:
+    """Each centre's value, and the mean of its nearest neighbours."""
+    ring = sample.ring(1).T
+    around = sum(values.take(place, axis=1) for place in ring) / np.float32(len(ring))
+    return values.take(sample.centres, axis=1), around
+
+
+def _noise_slopes(own: Array, around: Array) -> Array:
+    """How fast each channel's noise grows with its level, over the noise at 0.
+
+    Photon noise and speckle grow so. Left as they are, they would make many
+    classes of the bright parts and one of the dark ones.
+    """
+    slopes = np.zeros(len(own))
+    _fit_noise(own, around, slopes)
+    return np.where(slopes < _LEAST_BEND, 0, slopes).round(2).astype(np.float32)
+
+
+@vector_kernel
+def _fit_noise(own: Array, around: Array, slopes: Array) -> None:
+    """Regress |noise| on the level, weighting by the inverse of the fitted noise²."""
+    for channel in range(len(own)):
+        slope = 0.0
+        for _ in range(3):
+            total = x = xx = y = xy = 0.0
+            for i in range(own.shape[1]):
+                level = max(0.8 * around[channel, i] + 0.2 * own[channel, i], 0.0)
+                noise = abs(own[channel, i] - around[channel, i])
+                # Padding and saturation say nothing of the noise.
+                weight = (noise > 0) / (1 + slope * level) ** 2
+                total += weight
+                x += weight * level
+                xx += weight * level * level
+                y += weight * noise
+                xy += weight * level * noise
+            rise, base = total * xy - x * y, xx * y - x * xy
+            slope = rise / max(base, rise / _MAX_BEND) if rise > 1e-9 else 0.0
+        slopes[channel] = slope
+
+
+@vector_kernel
+def _bend(scaled: Array, bends: Array) -> None:
+    for channel in range(len(scaled)):
+        row, bend = scaled[channel], bends[channel]
+        if bend > 0:
+            for i in range(len(row)):
+                x = bend * row[i]
+                below = min(x, np.float32(0))
+                row[i] = fast_log(np.float32(1) + x - below) + below
+
+
+def _components(own: Array, around: Array) -> Array:
+    """The principal axes of what pixels share with their neighbours.
+
+    Noise is not shared, so it neither picks an axis nor earns one.
+    """
+    deviations = np.sqrt(np.vecdot(own, own) / own.shape[1])
+    gains = np.divide(1, deviations, out=np.zeros(len(own)), where=deviations > 1e-9)
+    shared = own @ around.T * np.outer(gains, gains) / own.shape[1]
+    variances, axes = np.linalg.eigh(shared + shared.T)
+    variances, axes = (
+        variances[::-1][:MAX_COMPONENTS] / 2,
+        axes.T[::-1][:MAX_COMPONENTS],
+    )
+    axes = axes * np.where(axes.sum(axis=1) < 0, -1, 1)[:, None] * gains
+    totals = (axes @ own).var(axis=1)
+    least = np.maximum(_LEAST_COHERENCE * totals, _LEAST_SHARE * variances.sum())
+    # With no structure at all, the noise is all that a forced split can go by.
+    kept = variances > least if variances[0] > least[0] else np.arange(len(axes)) < 3
+    return np.asarray(axes[kept] / (np.sqrt(totals[kept].sum()) or 1))

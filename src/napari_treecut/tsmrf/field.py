@@ -55,6 +55,48 @@ class TreeField:
             level = [child for family in families.values() for child in family]
         return np.array(rows, np.int64).reshape(-1, 4)
 
+    def check(self, dims: int) -> None:
+        """Raise a ValueError unless the arrays, read from a file, fit each other."""
+        gaussians, (nodes, count) = self.gaussians, self.members.shape
+        shapes = (
+            gaussians.means,
+            gaussians.covariances,
+            gaussians.log_priors,
+            self.betas,
+        )
+        ids = np.append(self.splits[:, 1:], self.root)
+        ends = np.setdiff1d(ids, self.splits[:, 1])
+        if not (
+            [a.shape for a in shapes]
+            == [(count, dims), (count, dims, dims), (count,), (nodes,)]
+            and self.splits.shape[1] == 4
+            and 0 < ids.min() <= ids.max() < nodes
+            and ends.max() <= len(self.splits) + 1
+            and (np.diff(self.splits[:, 0]) >= 0).all()
+            and self.members[self.splits[:, 2:]].any(axis=-1).all()
+            and 0 <= self.levels <= potts.MAX_LEVELS
+        ):
+            raise ValueError("the model's field is not a tree")
+
+    def members_of_classes(self, classes: Array) -> tuple[Array, Array]:
+        """The distinct classes of leaves 1..L, and each one's Gaussians.
+
+        A node whose leaves are all of one class lends that class its Gaussians.
+        """
+        of_node = np.zeros(len(self.members), np.int64)
+        of_node[: len(classes)] = classes
+        mixed = np.zeros(len(of_node), bool)
+        for _, node, first, other in self.splits[::-1].tolist():
+            mixed[node] |= (
+                of_node[first] != of_node[other] or mixed[first] or mixed[other]
+            )
+            of_node[node] = of_node[first]
+        highest = np.zeros(len(of_node), bool)
+        highest[self.splits[mixed[self.splits[:, 1]], 2:]] = highest[self.root] = True
+        numbers = np.unique(classes[1:])
+        lending = (of_node == numbers[:, None]) & highest & ~mixed
+        return numbers, lending @ self.members
+
     @cached_property
     def _depths(self) -> list[tuple[Array, Array, Array]]:
         """For each depth: its rows, their planes, and each node's child by plane."""
@@ -79,20 +121,11 @@ class TreeField:
         odds = self._odds(lattice.flat(features))
         unit = np.float32(self.limit / _STEPS)
         for rows, planes, table in self._depths:
-            evidence, beliefs = np.empty(
-                (2, table.shape[1] - 1, lattice.size), np.float32
-            )
+            evidence = np.empty((table.shape[1] - 1, lattice.size), np.float32)
             _gather(odds, rows, self.splits[rows, 1], planes, nodes, unit, evidence)
-            potts.solve(
-                evidence,
-                nodes,
-                lattice.strides,
-                lattice.links,
-                PULL,
-                self.levels,
-                beliefs,
+            _descend(
+                potts.solve(lattice, evidence, nodes, PULL, self.levels), table, nodes
             )
-            _descend(beliefs, table, nodes)
         return lattice.inside(nodes)
 
     @cached_property

@@ -1,13 +1,17 @@
 """Gaussian classes with full covariances, and their likelihoods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.threads import kernel, vector_kernel
-from napari_treecut.tsmrf.linear import CHUNK
+from napari_treecut.tsmrf.linear import CHUNK, fast_log
+
+_FREEDOM = 5.0
+# Of a total variance of 1. Below it, float32 loses the distances.
+_LEAST_VARIANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,16 @@ class Gaussians:
     log_priors: Array
     freedom: float
 
+    @classmethod
+    def shrunk(cls, moments: Moments, share: float = 0.5) -> "Gaussians":
+        """Student-t classes, each with a covariance part way to the pooled one.
+
+        That keeps a broad class from swallowing the fringes of a narrow one.
+        """
+        floor = _LEAST_VARIANCE * np.eye(moments.means.shape[1])
+        covariances = (1 - share) * moments.covariances + share * moments.pooled + floor
+        return cls(moments.means, covariances, np.zeros(len(covariances)), _FREEDOM)
+
     @cached_property
     def polynomials(self) -> Array:
         """Squared Mahalanobis distances, as weights of 1, x and the products of x."""
@@ -92,11 +106,45 @@ class Gaussians:
         logdets = np.linalg.slogdet(self.covariances)[1]
         return np.asarray(self.log_priors - logdets / 2, np.float32)
 
+    def joined(self, other: "Gaussians") -> "Gaussians":
+        return Gaussians(
+            np.concatenate([self.means, other.means]),
+            np.concatenate([self.covariances, other.covariances]),
+            np.concatenate([self.log_priors, other.log_priors]),
+            self.freedom,
+        )
+
+    def misfit(self, features: Array) -> Array:
+        """Each pixel's least squared Mahalanobis distance."""
+        plain = replace(self, freedom=0.0)
+        return np.asarray(
+            (2 * (self.peaks[:, None] - plain.scores(features))).min(axis=0)
+        )
+
+    def likeliest(self, features: Array) -> Array:
+        """Each pixel's best Gaussian."""
+        best = np.zeros(features.shape[1], np.intp)
+        _argmax(self.scores(features), best)
+        return best
+
     def scores(self, features: Array) -> Array:
-        """Log-densities, Gaussians by pixels, of float32 dimensions by pixels."""
+        """Log-densities, Gaussians by pixels, of dimensions by pixels."""
         out = np.empty((len(self.means), features.shape[1]), np.float32)
-        _scores(features, self.polynomials, self.peaks, self.freedom, out)
+        features = np.ascontiguousarray(features, np.float32)
+        _scores(features, self.polynomials, self.peaks, float(self.freedom), out)
         return out
+
+
+@vector_kernel
+def _argmax(scores: Array, best: Array) -> None:
+    """Along the first axis, where numpy is slow. Spoils the first row."""
+    top = scores[0]
+    for g in range(1, len(scores)):
+        row = scores[g]
+        for i in range(len(best)):
+            old = best[i]
+            best[i] = g if row[i] > top[i] else old
+            top[i] = max(top[i], row[i])
 
 
 @vector_kernel
@@ -146,13 +194,3 @@ def score_chunk(
         else:
             for i in range(CHUNK):
                 scores[g, i] = peak - np.float32(0.5) * scores[g, i]
-
-
-@vector_kernel
-def fast_log(x: np.float32) -> np.float32:
-    """ln x to within 0.001, from the bits of the float. Unlike libm's, it vectorises."""
-    bits = np.float32(x).view(np.int32)
-    exponent = np.float32(np.int32(bits >> 23) - np.int32(127))
-    f = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)
-    cubic = np.float32(0.98615) + f * (np.float32(-0.40153) + f * np.float32(0.10853))
-    return exponent * np.float32(0.69314718) + f * cubic

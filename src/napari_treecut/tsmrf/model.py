@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,22 @@ import numpy as np
 from napari_treecut.core.image import Array
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Block, Raster
-from napari_treecut.core.sampling import survey
 from napari_treecut.core.scaling import Scaling
+from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.core.tiles import Triple
+from napari_treecut.tsmrf import illumination, potts, storage
 from napari_treecut.tsmrf.features import Features
-from napari_treecut.tsmrf.field import TreeField
-from napari_treecut.tsmrf.gaussians import Gaussians
+from napari_treecut.tsmrf.field import PULL, TreeField
+from napari_treecut.tsmrf.illumination import Illumination
+from napari_treecut.tsmrf.points import Points
+from napari_treecut.tsmrf.sample import Sample, draw
+from napari_treecut.tsmrf.texture import Texture
+
+MISFIT = 50.0
+"""The squared Mahalanobis distance, beyond two per component, at which no class fits."""
+
+_OTHER_RANGE = 4.0
+_CONFIDENCE_PULL = PULL / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,59 +33,144 @@ class TreeModel:
     features: Features
     field: TreeField
     spacing: tuple[float, ...]
+    dtype: int
+    """A code for the fitted image's type of values: see ``dtype_code``."""
+    light: Illumination | None = None
+    evens_light: bool = False
+    """Whether to look for uneven light in other images."""
+    texture: Texture | None = None
+    """If given, ``features`` and ``field`` work on its cells, not on pixels."""
+    partial: bool = False
+    """Whether it divides one leaf of another model, and so fits only those pixels."""
 
     @property
     def halo(self) -> Triple:
-        return 4, 8, 8
+        return self.texture.halo if self.texture else (4, 8, 8)
+
+    @property
+    def needs_every_pixel(self) -> bool:
+        return self.texture is not None
 
     @property
     def n_leaves(self) -> int:
         return len(self.field.splits) + 1
 
     def label(self, block: Block) -> Array:
-        return self.field.label(self.features(block.values), block.valid, self.spacing)
+        if not block.valid.any():
+            return np.zeros(block.valid.shape, np.uint16)
+        leaves = self.field.label(*self._sites(block))
+        return (
+            self.texture.to_pixels(leaves, block.valid, smooth=True)
+            if self.texture
+            else leaves
+        )
 
     def confidence(self, block: Block, shown: Array, classes: Array) -> Array:
-        flat = self.features(block.values).reshape(len(self.features.centre), -1)
-        scores = self.field.gaussians.scores(flat)
-        odds = np.exp(scores - scores.max(axis=0))
-        own = classes[1:, None] == shown.ravel()
-        return np.asarray((odds * own).sum(axis=0) / odds.sum(axis=0)).reshape(
-            shown.shape
-        )
+        """The shown class's posterior, given the pixel and its neighbours' classes."""
+        features, valid, spacing = self._sites(block)
+        sites = self.texture.to_cells(shown) if self.texture else shown
+        lattice = potts.Lattice(valid.shape, spacing)
+        scores = self.field.gaussians.scores(lattice.flat(features))
+        numbers, members = self.field.members_of_classes(classes)
+        flat = lattice.flat(sites)
+        energies = np.array([scores[own].max(axis=0) for own in members])
+        energies += _CONFIDENCE_PULL * potts.agreement(lattice, flat, numbers)
+        odds = np.exp(energies - energies.max(axis=0))
+        sure = (odds * (flat == numbers[:, None])).sum(axis=0) / odds.sum(axis=0)
+        sure = lattice.inside(sure)
+        return self.texture.to_pixels(sure, block.valid) if self.texture else sure
 
     def transfer(self, raster: Raster, rescale: bool, progress: Progress) -> Self:
-        features = self.features
-        if rescale:
-            features = replace(
-                features, scaling=Scaling.fit(survey(raster, 2**15).values)
-            )
-        return replace(self, features=features, spacing=raster.spacing)
+        if self.partial and not rescale:
+            return replace(self, spacing=raster.spacing)
+        with one_blas_thread():
+            sample = draw(raster, 0, progress)
+            values = sample.despeckled()
+            scaling = self._input.scaling.refitted(values)
+            model = replace(self, spacing=raster.spacing, light=None)
+            if rescale:
+                model = model._with_scaling(scaling, dtype_code(raster))
+            if self.partial:
+                return model
+            model._refuse_other_depth(scaling, raster)
+            if self.texture is None:
+                model = model._lit(sample, raster)
+            return model
 
     def to_arrays(self) -> dict[str, Array]:
-        f, t = self.features, self.field
-        parts = (
-            f.scaling.low,
-            f.scaling.high,
-            f.projection,
-            f.centre,
-            t.gaussians.means,
-            t.gaussians.covariances,
-            t.gaussians.log_priors,
-            t.members,
-            t.splits,
-            t.betas,
-            t.root,
-            self.spacing,
-        )
-        return {str(i): np.asarray(part) for i, part in enumerate(parts)}
+        return storage.to_arrays(self)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        a = [arrays[str(i)] for i in range(12)]
-        field = TreeField(
-            Gaussians(a[4], a[5], a[6], 5.0), a[7], a[8], a[9], 7.0, 2, int(a[10])
-        )
-        return cls(
-            Features(Scaling(a[0], a[1]), a[2], a[3]), field, tuple(a[11].tolist())
-        )
+        model = storage.from_arrays(cls, arrays)
+        model._input.check()
+        model.features.check()
+        model.field.check(len(model.features.projection))
+        return model
+
+    def misfits(self, features: Array) -> Array:
+        """Whether each pixel, of components by pixels, fits no leaf."""
+        return self.field.gaussians.misfit(features) > MISFIT + 2 * len(features)
+
+    @cached_property
+    def _input(self) -> Features:
+        return self.texture.features if self.texture else self.features
+
+    def _sites(self, block: Block) -> tuple[Array, Array, tuple[float, ...]]:
+        """The features, validity and spacing of what the field labels."""
+        if self.texture:
+            cells, valid = self.texture.cells(block)
+            return self.features(cells), valid, self.texture.cell_spacing(self.spacing)
+        features = self.features(block.values)
+        if self.light:
+            features = self.light.correct(features, block.positions)
+        return features, block.valid, self.spacing
+
+    def _with_scaling(self, scaling: Scaling, dtype: int) -> Self:
+        features = replace(self._input, scaling=scaling)
+        if self.texture:
+            return replace(
+                self, texture=replace(self.texture, features=features), dtype=dtype
+            )
+        return replace(self, features=features, dtype=dtype)
+
+    def _refuse_other_depth(self, found: Scaling, raster: Raster) -> None:
+        """An 8-bit image would all fit the darkest class of a 16-bit model."""
+        fitted = self._input.scaling
+        ranges = [
+            np.abs([scaling.low, scaling.high]).max() for scaling in (found, fitted)
+        ]
+        if dtype_code(raster) != self.dtype and max(ranges) > _OTHER_RANGE * min(
+            ranges
+        ):
+            raise ValueError(
+                _misfit_message(found, fitted, "it has another bit depth or unit")
+            )
+
+    def _lit(self, sample: Sample, raster: Raster) -> Self:
+        """With the light of another image, if most of that image then fits a class."""
+        points, light = Points.of(sample, self.features(sample.values)), None
+        if self.evens_light:
+            light = illumination.estimate(points, sample.points[1:], raster.shape[1:])
+        if light:
+            points = points.corrected(*light.at(sample.points[1:]))
+        if self.misfits(points.pixels.T).mean() > 0.5:
+            found = Scaling.fit(sample.despeckled())
+            cause = "most of its pixels fit no class"
+            raise ValueError(_misfit_message(found, self.features.scaling, cause))
+        return replace(self, light=light)
+
+
+def dtype_code(raster: Raster) -> int:
+    """The bits of an integer image, or 0 for floats."""
+    dtype = raster.image.data.dtype
+    return 0 if dtype.kind == "f" else 8 * dtype.itemsize
+
+
+def _misfit_message(found: Scaling, fitted: Scaling, cause: str) -> str:
+    own, other = (f"{s.low.min():.6g} to {s.high.max():.6g}" for s in (found, fitted))
+    return (
+        f"The model does not suit this image: {cause}. Its values run from {own}, and "
+        f"the model's from {other}. If only the bit depth, unit or exposure differs, "
+        "pass rescale=True (--rescale)."
+    )

@@ -16,7 +16,8 @@ from napari_treecut.core.threads import vector_kernel
 from napari_treecut.core.tiles import Triple
 
 SWEEPS = 4
-MARGIN = 4
+MAX_LEVELS = 2
+MARGIN = 2 ** (MAX_LEVELS - 1)
 """The longest step between pixels that the solver takes."""
 
 _ZERO, _ONE, _EIGHTH = np.float32(0), np.float32(1), np.float32(0.125)
@@ -28,13 +29,12 @@ class Lattice:
 
     shape: Triple
     spacing: tuple[float, ...]
-    margin: int = MARGIN
 
     @cached_property
     def padded(self) -> Triple:
         depth, rows, columns = self.shape
-        layers = depth + 2 * self.margin if depth > 1 else 1
-        return layers, rows + 2 * self.margin, columns + self.margin
+        layers = depth + 2 * MARGIN if depth > 1 else 1
+        return layers, rows + 2 * MARGIN, columns + MARGIN
 
     @property
     def size(self) -> int:
@@ -48,11 +48,17 @@ class Lattice:
     @cached_property
     def links(self) -> Array:
         """The weight of a neighbour along Z, Y and X: less for a farther one."""
-        return np.where(np.array(self.shape) > 1, 1 / np.array(self.spacing), 0)
+        links = np.where(np.array(self.shape) > 1, 1 / np.array(self.spacing), 0)
+        return links.astype(np.float32)
+
+    @cached_property
+    def neighbours(self) -> float:
+        """The weight of all neighbours together."""
+        return max(float(np.prod(1 + 2 * self.links)) - 1, 1e-6)
 
     def inside(self, flat: Array) -> Array:
         """The ZYX view of a flat array's last axis, without the padding."""
-        start = (self.margin if self.shape[0] > 1 else 0, self.margin, 0)
+        start = (MARGIN if self.shape[0] > 1 else 0, MARGIN, 0)
         box = (slice(a, a + n) for a, n in zip(start, self.shape, strict=True))
         return flat.reshape(*flat.shape[:-1], *self.padded)[..., *box]
 
@@ -63,68 +69,91 @@ class Lattice:
         return out
 
 
-@vector_kernel
 def solve(
-    evidence: Array,
-    nodes: Array,
-    strides: Array,
-    links: Array,
-    pull: float,
-    levels: int,
-    beliefs: Array,
-) -> None:
-    """Fill ``beliefs`` with each child's log-odds against its node's first child.
+    lattice: Lattice, evidence: Array, nodes: Array, pull: float, levels: int
+) -> Array:
+    """Each child's log-odds against its node's first child, children by pixels.
 
     ``evidence`` holds the same log-odds by each pixel's own value. ``pull`` is what
     a pixel gains if all its neighbours agree with it. The first guess averages the
     evidence over ``levels`` ever wider steps.
     """
-    planes, size = evidence.shape
-    scratch = np.zeros((3, size), np.float32)
-    neighbours = (1 + 2 * links[0]) * (1 + 2 * links[1]) * (1 + 2 * links[2]) - 1
-    coupling = np.float32(pull / max(neighbours, 1e-6))
-    for plane in range(planes):
-        source = evidence[plane]
-        for level in range(levels):
-            # A step that is twice as long counts slices that are twice as far.
-            wide = np.minimum(links * 2**level, 1.0)
-            steps = strides * np.maximum((links * 2**level).astype(np.int64), 1)
-            _sum_box(source, nodes, steps, wide, scratch)
-            source = beliefs[plane]
-            _mix(
-                scratch[2], np.float32(3 / (neighbours + 1)), scratch[2], _ZERO, source
-            )
-        if not levels:
-            _mix(source, _ONE, source, _ZERO, beliefs[plane])
-    for _ in range(SWEEPS):
-        _to_leanings(beliefs, scratch)
-        for plane in range(planes):
-            _sum_box(beliefs[plane], nodes, strides, links, scratch)
-            own, around, data = beliefs[plane], scratch[2], evidence[plane]
-            for i in range(size):
-                own[i] = data[i] + coupling * (around[i] - own[i])
+    beliefs = evidence.copy()
+    scratch = np.zeros((3, lattice.size), np.float32)
+    for level in range(levels):
+        # Slices that are far apart come within reach at the wider steps.
+        reach = lattice.links * 2**level
+        steps = lattice.strides * np.maximum(reach.astype(np.int64), 1)
+        links = np.minimum(reach, 1)
+        gain = np.float32(3 / np.prod(1 + 2 * links))
+        _average(beliefs, nodes, steps, links.astype(np.float32), gain, scratch)
+    coupling = np.float32(pull / lattice.neighbours)
+    _sweep(beliefs, evidence, nodes, lattice.strides, lattice.links, coupling, scratch)
+    return beliefs
+
+
+def agreement(lattice: Lattice, labels: Array, values: Array) -> Array:
+    """For each of some values, the share of a flat pixel's neighbours that have it."""
+    around = (labels == values[:, None]).astype(np.float32)
+    own, scratch = around.copy(), np.zeros((3, lattice.size), np.float32)
+    nodes = np.ones(lattice.size, np.uint16)
+    _average(around, nodes, lattice.strides, lattice.links, _ONE, scratch)
+    around -= own
+    around /= np.float32(lattice.neighbours)
+    return around
 
 
 @vector_kernel
-def _mix(a: Array, a_share: float, b: Array, b_share: float, out: Array) -> None:
-    for i in range(len(out)):
-        out[i] = a_share * a[i] + b_share * b[i]
+def _average(
+    planes: Array,
+    nodes: Array,
+    steps: Array,
+    links: Array,
+    gain: np.float32,
+    scratch: Array,
+) -> None:
+    for plane in range(len(planes)):
+        own = planes[plane]
+        around = _sum_box(own, nodes, steps, links, scratch)
+        for i in range(len(own)):
+            own[i] = gain * around[i]
+
+
+@vector_kernel
+def _sweep(
+    beliefs: Array,
+    evidence: Array,
+    nodes: Array,
+    steps: Array,
+    links: Array,
+    coupling: np.float32,
+    scratch: Array,
+) -> None:
+    for _ in range(SWEEPS):
+        _to_leanings(beliefs)
+        for plane in range(len(beliefs)):
+            own, data = beliefs[plane], evidence[plane]
+            around = _sum_box(own, nodes, steps, links, scratch)
+            for i in range(len(own)):
+                own[i] = data[i] + coupling * (around[i] - own[i])
 
 
 @vector_kernel
 def _sum_box(
     source: Array, nodes: Array, steps: Array, links: Array, scratch: Array
-) -> None:
-    """Sum over the 3×3(×3) box within each pixel's node, into ``scratch[2]``."""
-    if links[0] > 0:
-        _sum_line(source, nodes, steps[0], np.float32(links[0]), scratch[0])
-        source = scratch[0]
-    _sum_line(source, nodes, steps[1], np.float32(links[1]), scratch[1])
-    _sum_line(scratch[1], nodes, steps[2], np.float32(links[2]), scratch[2])
+) -> Array:
+    """The sum over the 3×3(×3) box, of the pixels in each pixel's own node."""
+    for axis in range(3):
+        if links[axis] > 0:
+            _sum_line(source, nodes, steps[axis], links[axis], scratch[axis])
+            source = scratch[axis]
+    return source
 
 
 @vector_kernel
-def _sum_line(source: Array, nodes: Array, step: int, link: float, out: Array) -> None:
+def _sum_line(
+    source: Array, nodes: Array, step: int, link: np.float32, out: Array
+) -> None:
     own, after, target = source[step:], source[2 * step :], out[step:]
     own_node, node_after = nodes[step:], nodes[2 * step :]
     for i in range(len(after)):
@@ -144,7 +173,7 @@ def _exp(x: float) -> float:
 
 
 @vector_kernel
-def _to_leanings(beliefs: Array, scratch: Array) -> None:
+def _to_leanings(beliefs: Array) -> None:
     """Turn log-odds into each child's probability less the first child's."""
     size = beliefs.shape[1]
     if len(beliefs) == 1:
@@ -153,11 +182,8 @@ def _to_leanings(beliefs: Array, scratch: Array) -> None:
             odds = _exp(-abs(row[i]))
             row[i] = math.copysign((_ONE - odds) / (_ONE + odds), row[i])
         return
-    top, first, total = (
-        np.zeros(size, np.float32),
-        scratch[1],
-        np.empty(size, np.float32),
-    )
+    sums = np.zeros((3, size), np.float32)
+    top, first, total = sums[0], sums[1], sums[2]
     for plane in range(len(beliefs)):
         row = beliefs[plane]
         for i in range(size):

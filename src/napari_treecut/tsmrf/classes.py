@@ -1,0 +1,110 @@
+"""The "best" preset's choice of classes: the modes, and what they leave unexplained."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.tsmrf.gaussians import Gaussians, Moments
+from napari_treecut.tsmrf.modes import keep_modes, valley
+from napari_treecut.tsmrf.points import Points
+from napari_treecut.tsmrf.splitting import grow, propose
+
+OVERSPLIT = 32
+"""The groups among which modes are sought, and so the most that can be found."""
+LARGE_GAIN = 0.25
+"""A split that explains this share of all variance is made even with no valley."""
+
+ROUNDS = 2
+_LEAST_COHERENCE = 0.1
+_SURE_COHERENCE = 0.9
+_NOT_GAUSSIAN = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    labels: Array
+    """Each point's class, from 0."""
+    modes: Array
+    """Each class's mode. Classes of one mode have no valley between them."""
+
+    def __len__(self) -> int:
+        return len(self.modes)
+
+
+def find_classes(points: Points) -> Classes:
+    values, weights = points.means, points.weights
+    labels, _ = grow(values, weights, np.zeros(len(points), np.intp), OVERSPLIT)
+    labels = refine(points, labels, rounds=3, round_classes=True)
+    labels = refine(
+        points, _open_wide_valleys(points, keep_modes(points, labels)), rounds=ROUNDS
+    )
+    modes = list(range(labels.max() + 1))
+    if len(modes) == 1 and not has_structure(points):
+        return Classes(labels, np.array(modes))
+    total = np.trace(Moments.of(values, labels * 0, 1, weights).pooled)
+    while True:
+        finer, splits = grow(values, weights, labels, len(modes) + 1)
+        if not splits or (len(modes) > 1 and splits[0].gain < LARGE_GAIN * total):
+            return Classes(labels, np.array(modes))
+        labels = finer
+        modes.append(modes[splits[0].group])
+
+
+def _open_wide_valleys(points: Points, labels: Array) -> Array:
+    """Split groups at valleys that are too wide to show between two small groups."""
+    waiting, count = list(range(labels.max() + 1)), int(labels.max()) + 1
+    while waiting and count < OVERSPLIT:
+        group = waiting.pop()
+        members = np.flatnonzero(labels == group)
+        halves = propose(points.means, points.weights, members)
+        if halves.gain and (plane := valley(points, halves.stay, halves.leave)):
+            beyond = points.means[members] @ plane[0] > plane[1]
+            if beyond.any() and not beyond.all():
+                labels[members[beyond]] = count
+                waiting += group, count
+                count += 1
+    return labels
+
+
+def refine(
+    points: Points, labels: Array, rounds: int, round_classes: bool = False
+) -> Array:
+    """Alternate between estimating the groups and giving each point to its likeliest.
+
+    With ``round_classes`` this is Lloyd's k-means. Groups that empty are dropped.
+    """
+    columns = np.ascontiguousarray(points.means.T, np.float32)
+    for _ in range(rounds if labels.any() else 0):
+        moments = Moments.of(points.means, labels, labels.max() + 1, points.weights)
+        gaussians = Gaussians.shrunk(moments)
+        if round_classes:
+            spheres = gaussians.covariances * 0 + np.eye(len(columns))
+            gaussians = replace(gaussians, covariances=spheres, freedom=0.0)
+        labels = gaussians.likeliest(columns)
+        labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+    return labels
+
+
+def has_structure(points: Points) -> bool:
+    """Whether an image with one mode is more than noise.
+
+    Noise of any distribution is unrelated two pixels away, unless it is blurred,
+    and blurring makes it Gaussian.
+    """
+    own, rim, mean = (
+        v[:, 0] - v[:, 0].mean() for v in (points.pixels, points.rims, points.means)
+    )
+    if mean @ mean < 1e-12 * len(mean):
+        return False
+    coherence = own @ rim / max(own @ own, 1e-300)
+    if coherence < max(_LEAST_COHERENCE, 4 / math.sqrt(len(own))):
+        return False
+    if coherence > _SURE_COHERENCE:
+        return True
+    # Jarque and Bera's test, with one value for each correlated patch of pixels.
+    mean /= mean.std()
+    departure = (mean**3).mean() ** 2 / 6 + ((mean**4).mean() - 3) ** 2 / 24
+    area = 1 - 0.6 / math.log(coherence)
+    return bool(departure * len(mean) / (points.redundancy * area) > _NOT_GAUSSIAN)

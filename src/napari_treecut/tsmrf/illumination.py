@@ -1,0 +1,131 @@
+"""Uneven light: a smooth offset and gain, found from nearby points of one class."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+from napari_treecut.core.image import Array
+from napari_treecut.core.tiles import Triple
+from napari_treecut.tsmrf.points import Points
+
+_DEGREE = 4
+_LEAST_SIDE = 48
+_LEAST_PAIRS_PER_TERM = 40
+_LEAST_GAIN = 0.25
+_ROUNDS = 8
+SHARPENING = 1.25
+"""How much narrower the classes must become for the field to be believed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Illumination:
+    """A pixel of a class with the mean m is seen at offset + (1 + gain)·m."""
+
+    coefficients: Array
+    """Of Legendre polynomials in Z, Y and X: for each component's offset, then the gain."""
+    extent: Triple
+
+    def correct(self, features: Array, positions: tuple[Array, ...]) -> Array:
+        """Components by ZYX, at the given indices along each axis."""
+        z, y, x = (b.astype(np.float32) for b in _bases(positions, self.extent))
+        planes = np.einsum("zi,cijk->czjk", z, self.coefficients.astype(np.float32))
+        *offsets, gain = np.einsum("czyk,kx->czyx", y @ planes, x.T.copy())
+        return np.asarray((features - offsets) / np.maximum(1 + gain, _LEAST_GAIN))
+
+    def at(self, points: Array) -> tuple[Array, Array]:
+        """The offsets (points by components) and the whole gains at ZYX points."""
+        used = np.argwhere(self.coefficients.any(axis=0))
+        field = _terms(points, self.extent, used).T @ self.coefficients[:, *used.T].T
+        return field[:, :-1], np.maximum(1 + field[:, -1], _LEAST_GAIN)
+
+
+def estimate(points: Points, places: Array, extent: Triple) -> Illumination | None:
+    """The field at ZYX ``places``, if it makes the classes clearly narrower."""
+    long = np.array(extent) >= (8, _LEAST_SIDE, _LEAST_SIDE)
+    degree = _DEGREE - long.all()
+    ranges = (range(degree + 1 if is_long else 1) for is_long in long)
+    powers = np.array([p for p in itertools.product(*ranges) if 0 < sum(p) <= degree])
+    first, second = _pairs(points.flatness, places, extent, long)
+    if not len(powers) or len(first) < _LEAST_PAIRS_PER_TERM * len(powers):
+        return None
+    terms = _terms(places, extent, powers)
+    steps = terms[:, second] - terms[:, first]
+    values = points.means.T
+    before, after = values[:, first], values[:, second]
+    fitted, reach = _regress(steps, after - before, (after + before) / 2)
+    coefficients = np.zeros((len(fitted), *[_DEGREE + 1] * 3))
+    coefficients[:, *powers.T] = fitted
+    light = Illumination(coefficients, extent)
+    offsets, gains = light.at(places)
+    corrected = (points.means - offsets) / gains[:, None]
+    sharpening = _sharpening(points.means, corrected, gains, reach)
+    return light if sharpening > SHARPENING else None
+
+
+def _bases(positions: tuple[Array, ...] | Array, extent: Triple) -> list[Array]:
+    scaled = ((2 * at + 1) / n - 1 for at, n in zip(positions, extent, strict=True))
+    return [legvander(np.clip(at, -1, 1), _DEGREE) for at in scaled]
+
+
+def _terms(points: Array, extent: Triple, powers: Array) -> Array:
+    """Products of Legendre polynomials, terms by points."""
+    z, y, x = (basis.T for basis in _bases(points, extent))
+    return np.array([z[i] * y[j] * x[k] for i, j, k in powers])
+
+
+def _pairs(
+    flatness: Array, places: Array, extent: Triple, long: Array
+) -> tuple[Array, Array]:
+    """Points a twentieth of the image apart: the flattest in each cell of a grid."""
+    cells = np.where(long, 16 if long.all() else 60, 1)
+    lag = 1 if long.all() else 3
+    index = (2 * places + 1) * cells[:, None] // (2 * np.array(extent)[:, None])
+    order = np.argsort(flatness)
+    grid = np.full(cells, -1)
+    grid[*index[:, order]] = order
+    ends = [np.moveaxis(grid, axis, 0) for axis in range(3)]
+    first = np.concatenate([end[:-lag].ravel() for end in ends])
+    second = np.concatenate([end[lag:].ravel() for end in ends])
+    both = (first >= 0) & (second >= 0)
+    return first[both], second[both]
+
+
+def _regress(steps: Array, changes: Array, levels: Array) -> tuple[Array, float]:
+    """Explain the pairs' changes by offsets and a gain. Pairs across a border are outliers.
+
+    Each argument ends in pairs. Returns components and then the gain, by terms; and
+    the squared change up to which a pair counts as one class.
+    """
+    residuals, ridge = changes, 1e-9 * np.eye(len(steps))
+    for _ in range(_ROUNDS):
+        sizes = np.vecdot(residuals, residuals, axis=0)
+        scale = np.quantile(sizes, 0.3) * (2 + 20 / len(changes) ** 2) + 1e-12
+        weighted = steps / (1 + sizes / scale) ** 2
+        gram = weighted @ steps.T
+        inverse = np.linalg.inv(gram + ridge)
+        crossed = np.array([(weighted * level) @ steps.T for level in levels])
+        plain = changes @ weighted.T @ inverse
+        # The offsets are eliminated. With one class only, the ridge keeps the gain at 0.
+        schur = (weighted * np.vecdot(levels, levels, axis=0)) @ steps.T + 0.01 * gram
+        schur -= (crossed @ inverse @ crossed).sum(axis=0)
+        target = weighted @ np.vecdot(levels, changes, axis=0)
+        gain = np.linalg.solve(
+            schur + ridge, target - np.einsum("cab,cb->a", crossed, plain)
+        )
+        offsets = plain - crossed @ gain @ inverse
+        residuals = changes - offsets @ steps - levels * (gain @ steps)
+    return np.vstack([offsets, gain]), float(scale)
+
+
+def _sharpening(before: Array, after: Array, gains: Array, reach: float) -> float:
+    """How much likelier the correction makes it that two far points are alike."""
+    partners = np.random.default_rng(0).permutation(len(before))
+
+    def likeness(values: Array, scales: Array | float) -> float:
+        steps = values - values[partners]
+        return float((1 / (1 + np.vecdot(steps, steps) * scales / reach) ** 2).sum())
+
+    # In the image's own units, or else a high gain would pass for sharpness.
+    return likeness(after, gains * gains[partners]) / likeness(before, 1.0)

@@ -1,0 +1,142 @@
+"""Each sampled pixel with its local mean, in which classes stand out from noise."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.core.threads import vector_kernel
+from napari_treecut.tsmrf.sample import Sample
+
+# A patch overlaps others, and counts as one independent value for this many pixels.
+_PATCH_AREA = 10
+# A line one pixel wide, or a spot of 2×2, has this many like neighbours.
+_LEAST_LIKE = 3
+RA = 1.3
+RB = 3.2
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Arrays of points by components."""
+
+    pixels: Array
+    """The pixel's own value, unless it is a lone outlier."""
+    means: Array
+    """The mean of the neighbours on the pixel's own side of any strong edge."""
+    rims: Array
+    """The mean of the patch's far neighbours."""
+    flatness: Array
+    """Near 0 on a slope between two classes; near 1 inside one, or on a thin line."""
+    weights: Array
+    """The share of the image that each stands for."""
+    redundancy: float
+    """How many points make one independent value."""
+
+    @classmethod
+    def of(cls, sample: Sample, features: Array, *, edges: bool = True) -> "Points":
+        """From the features of the sample's pool. ``edges=False`` takes plain means."""
+        pool = np.ascontiguousarray(features, np.float32)
+        own = pool.take(sample.centres, axis=1)
+        rim = pool.take(sample.ring(4 if sample.shape[0] == 1 else 3).T, axis=1)
+        distances = sum((far - near) ** 2 for far, near in zip(rim, own, strict=True))
+        # About where the noise ends, given the quartile of its steps and its dimensions.
+        reach = float(np.quantile(distances, 0.75)) * (RA + RB / len(pool))
+        offsets = sample.offsets.T
+        ramps = offsets / np.maximum((offsets**2).sum(axis=1, keepdims=True), 1)
+        ramps = np.ascontiguousarray(ramps, np.float32)
+        pixels = np.ascontiguousarray(own.T, float)
+        means, slopes = np.zeros_like(pixels), np.zeros(len(pixels))
+        _local_means(
+            pool, sample.members, reach if edges else 1e30, ramps, pixels, means, slopes
+        )
+        return cls(
+            pixels,
+            means,
+            rim.mean(axis=1, dtype=float).T,
+            1 / (1 + slopes / (np.median(slopes) + 1e-9)) ** 2,
+            np.full(len(pixels), 1 / len(pixels)),
+            max(1.0, _PATCH_AREA * len(pixels) / sample.pixels),
+        )
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @cached_property
+    def flat_weights(self) -> Array:
+        return np.asarray(self.weights * self.flatness)
+
+    def corrected(self, offsets: Array, gains: Array) -> "Points":
+        """Less an offset and divided by a gain, each per point."""
+        pixels, means, rims = (
+            (values - offsets) / gains[:, None]
+            for values in (self.pixels, self.means, self.rims)
+        )
+        return replace(self, pixels=pixels, means=means, rims=rims)
+
+
+@vector_kernel
+def _local_means(
+    pool: Array,
+    members: Array,
+    reach: float,
+    ramps: Array,
+    pixels: Array,
+    means: Array,
+    slopes: Array,
+) -> None:
+    """Average each patch, without its centre and without what lies past an edge.
+
+    A centre that stands out from its patch keeps to the neighbours that are nearer
+    to it than to the patch's mean. With too few of these it is a hot pixel.
+    """
+    dims, places = len(pool), members.shape[1]
+    patch = np.empty((dims, places), np.float32)
+    work = np.empty((4, places), np.float32)
+    usable, used, to_own, to_mean = work[0], work[1], work[2], work[3]
+    for i in range(len(members)):
+        for j in range(places):
+            usable[j] = members[i, j] != members[i, places // 2]
+            to_own[j] = to_mean[j] = 0
+        apart = 0.0
+        for k in range(dims):
+            for j in range(places):
+                patch[k, j] = pool[k, members[i, j]]
+            own = np.float32(pixels[i, k])
+            mean = _mean(patch, k, usable, own)
+            apart += (own - mean) ** 2
+            for j in range(places):
+                to_own[j] += (patch[k, j] - own) ** 2
+                to_mean[j] += (patch[k, j] - mean) ** 2
+        like = 0
+        for j in range(places):
+            used[j] = usable[j] * (to_own[j] < to_mean[j])
+            like += used[j] > 0
+        sided = apart > reach and like >= _LEAST_LIKE
+        if not sided:
+            for j in range(places):
+                distance = to_mean[j] if apart > reach else to_own[j]
+                used[j] = usable[j] * (distance <= 2 * reach)
+        for k in range(dims):
+            mean = _mean(
+                patch, k, used, _mean(patch, k, usable, np.float32(pixels[i, k]))
+            )
+            means[i, k] = mean
+            if apart > 4 * reach and not sided:
+                pixels[i, k] = mean
+            for axis in range(3):
+                slope = np.float32(0)
+                for j in range(places):
+                    counted = used[j] if sided else usable[j]
+                    slope += ramps[axis, j] * counted * (patch[k, j] - mean)
+                slopes[i] += slope * slope
+
+
+@vector_kernel
+def _mean(patch: Array, row: int, weights: Array, otherwise: np.float32) -> np.float32:
+    total = count = np.float32(0)
+    for j in range(len(weights)):
+        total += weights[j] * patch[row, j]
+        count += weights[j]
+    return total / count if count else otherwise

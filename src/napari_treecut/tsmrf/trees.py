@@ -1,0 +1,129 @@
+"""Builds the tree above and below the classes, and the field that labels by it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_treecut.core.hierarchy import Hierarchy
+from napari_treecut.core.image import Array
+from napari_treecut.tsmrf.classes import Classes
+from napari_treecut.tsmrf.field import TreeField
+from napari_treecut.tsmrf.gaussians import Gaussians, Moments
+from napari_treecut.tsmrf.points import Points
+from napari_treecut.tsmrf.splitting import Split, grow
+
+BETA_PER_NOISE = 22.0
+"""A split's β over its noise variance, when that is measured in squared gaps."""
+LEAST_BETA = 0.15
+MOST_BETA = 1.5
+MOST_BETA_IN_CLASS = 0.5
+"""With no valley, a split's fine detail is likelier the image's than the noise's."""
+PIXEL_LIMIT = 7.0
+"""Under the pull of all neighbours, so no lone pixel differs; a thin line can."""
+LEVELS = 2
+
+
+def tree_field(
+    points: Points, classes: Classes, leaves: int, *, binary: bool
+) -> tuple[Hierarchy, TreeField]:
+    """A tree whose first cuts are the classes, with so many leaves if it can."""
+    count = len(classes)
+    labels, below = grow(
+        points.means, points.weights, classes.labels, leaves, distinct=True
+    )
+    leaves = count + len(below)
+    means = Moments.of(points.means, labels, leaves, points.weights)
+    class_of = np.zeros(leaves, np.intp)
+    class_of[labels] = classes.labels
+    in_class = np.eye(count)[class_of].T
+    tree = hierarchy_of([*agglomerate(means.joined(in_class)), *below], means)
+
+    pixels = Moments.of(points.pixels, labels, leaves, points.weights)
+    parts = Gaussians.shrunk(replace(pixels, means=means.means))
+    wholes = Gaussians.shrunk(pixels.joined(in_class))
+    has_leaf = leaf_members(tree)
+    has_class = has_leaf @ in_class.T > 0
+    # One Gaussian tells a class from others better than its leaves, cut from its noise.
+    above = (has_class @ in_class.sum(axis=1) == has_leaf.sum(axis=1))[:, None]
+    members = np.hstack([has_leaf & ~above, has_class & above])
+    gaussians = parts.joined(wholes)
+
+    steps = _narrowest_steps(tree, members, gaussians)
+    between = has_class.sum(axis=1) > 1
+    noise = Moments.of(
+        points.pixels - points.means, labels, leaves, points.flat_weights
+    )
+    betas = _betas(steps, noise.joined(has_leaf).covariances, between)
+    if not binary:
+        tree, betas = _folded(tree, betas, _gaps(steps, wholes, between))
+    splits = TreeField.splits_of(tree)
+    return tree, TreeField(
+        gaussians, members, splits, betas, PIXEL_LIMIT, LEVELS, tree.root
+    )
+
+
+def agglomerate(groups: Moments) -> list[Split]:
+    """Ward's merges of the groups, read from the top down."""
+    sizes, means = groups.weights + 1e-300, groups.means.copy()
+    alive, splits = list(range(len(sizes))), []
+    while len(alive) > 1:
+        size, mean = sizes[alive], means[alive]
+        costs = ((mean[:, None] - mean) ** 2).sum(axis=2) / (
+            1 / size[:, None] + 1 / size
+        )
+        np.fill_diagonal(costs, np.inf)
+        a, b = (alive[i] for i in sorted(divmod(int(costs.argmin()), len(alive))))
+        splits.append(Split(a, b, float(costs.min())))
+        means[a] = np.average(means[[a, b]], axis=0, weights=sizes[[a, b]])
+        sizes[a] += sizes[b]
+        alive.remove(b)
+    return splits[::-1]
+
+
+def hierarchy_of(splits: Sequence[Split], leaves: Moments) -> Hierarchy:
+    """The tree that the splits make, in their order. Group g ends as leaf g + 1."""
+    count = len(leaves.weights)
+    nodes, merges = list(range(1, count + 1)), []
+    for split in reversed(splits):
+        merges.append((nodes[split.group], nodes[split.new]))
+        nodes[split.group] = count + len(merges)
+    gains = [split.gain for split in reversed(splits)]
+    return Hierarchy.from_merges(merges, gains, leaves.weights, leaves.means[:, 0])
+
+
+def leaf_members(tree: Hierarchy) -> Array:
+    """Nodes by leaves: whether a leaf lies below a node, or is it."""
+    return tree.totals(np.eye(len(tree.children), tree.n_leaves, -1)) > 0
+
+
+def _narrowest_steps(tree: Hierarchy, members: Array, gaussians: Gaussians) -> Array:
+    """For each node, the step between the nearest means on the two sides of its split."""
+    steps = np.ones((len(members), gaussians.means.shape[1]))
+    for node in tree.order:
+        first, second = (gaussians.means[side] for side in members[tree.children[node]])
+        across = (first[:, None] - second).reshape(-1, steps.shape[1])
+        steps[node] = across[np.vecdot(across, across).argmin()]
+    return steps
+
+
+def _betas(steps: Array, noise: Array, between: Array) -> Array:
+    """Smooth each split as much as its noise asks for, and no more."""
+    along = np.einsum("na,nab,nb->n", steps, noise, steps)
+    betas = BETA_PER_NOISE * along / np.maximum(np.vecdot(steps, steps) ** 2, 1e-300)
+    return np.clip(betas, LEAST_BETA, np.where(between, MOST_BETA, MOST_BETA_IN_CLASS))
+
+
+def _gaps(steps: Array, classes: Gaussians, between: Array) -> Array:
+    """The Mahalanobis length of each step between classes; NaN at other nodes."""
+    precision = np.linalg.inv(classes.covariances.mean(axis=0))
+    return np.where(between, np.sqrt(np.vecdot(steps @ precision, steps)), np.nan)
+
+
+def _folded(tree: Hierarchy, betas: Array, gaps: Array) -> tuple[Hierarchy, Array]:
+    """TS-MRF/K's tree: a split over half as wide as its parent's is a part of that one."""
+    folded, betas = gaps > gaps[tree.parents] / 2, betas.copy()
+    for node in tree.order[::-1]:
+        if folded[node]:
+            betas[tree.parents[node]] = betas[[node, tree.parents[node]]].max()
+    return replace(tree, folded=folded), betas
