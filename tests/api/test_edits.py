@@ -78,6 +78,11 @@ def test_a_merge_outlasts_a_finer_cut(result):
     assert (finer.mask(4) == np.isin(result.labels, [1, 4])).all()
 
 
+def test_only_a_measured_split_has_a_gain(result):
+    assert result.cut(2).merge(1, 2).node(1).gain == result.tree.root.gain > 0
+    assert result.merge(1, 5).node(1).gain == 0
+
+
 def test_a_class_does_not_merge_with_itself(result):
     for other in (1, result.node(1).parent):
         with pytest.raises(ValueError, match="itself"):

@@ -53,11 +53,18 @@ def merged(result: Segmentation, nodes: Sequence[int]) -> Segmentation:
     above = {n for node in others for n in result.tree.ancestors(node)}
     legend = legend.releasing({n for n in above if legend.numbers.get(n) in leaving})
     for other in others:
-        hierarchy = hierarchy.merged(kept, other)
+        parent, others_parent = hierarchy.parents[[kept, other]]
+        gain = hierarchy.heights[parent] if parent == others_parent else 0.0
+        hierarchy = with_last_gain(hierarchy.merged(kept, other), gain)
         heir = len(hierarchy.children) - 1
         legend, kept = legend.inheriting(heir, kept), heir
     count = result.n_classes - len(others)
     return replace(result, hierarchy=hierarchy, n_classes=count, legend=legend)
+
+
+def with_last_gain(hierarchy: Hierarchy, gain: float) -> Hierarchy:
+    """Set the newest node's gain: 0 if it is a split that no method measured."""
+    return replace(hierarchy, heights=np.append(hierarchy.heights[:-1], gain))
 
 
 def recoloured(result: Segmentation, node: int, colour: Colour) -> Segmentation:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_treecut.api.editing import with_last_gain
 from napari_treecut.core.colours import paint_colour
 from napari_treecut.core.image import Array
 from napari_treecut.core.labeller import Paint
@@ -39,9 +40,10 @@ class Stroke:
         """``sources`` gives, for a leaf that the result lacks, one to use instead."""
         for leaf, number in self.added.items():
             result = _with_class(with_ids(result, leaf), number)
-        leaves, inverse = np.unique(self.leaves, return_inverse=True)
-        own = [_own_leaf(result, leaf, sources or {}) for leaf in leaves.tolist()]
-        paint = Paint(self.points, np.array(own, np.int32)[inverse])
+        leaves = np.flatnonzero(np.bincount(self.leaves))
+        own = np.zeros(leaves.max(initial=0) + 1, np.int32)
+        own[leaves] = [_own_leaf(result, n, sources or {}) for n in leaves.tolist()]
+        paint = Paint(self.points, own[self.leaves])
         result = replace(result, leaf_map=result.leaf_map.painted(paint))
         for leaf in self.dropped:
             result = _without_class(result, leaf)
@@ -56,8 +58,8 @@ def stroke_of(result: Segmentation, points: Array, numbers: ArrayLike) -> Stroke
     if isinstance(data := result.leaf_map.data, np.ndarray):
         # Pixels that are in their class already keep their place in finer cuts.
         changed = result.class_table[data[*points]] != wanted
-        points, wanted = points[:, changed], wanted[changed]
-    distinct, inverse = np.unique(wanted, return_inverse=True)
+        points, wanted = points.compress(changed, axis=1), wanted[changed]
+    distinct = np.unique(wanted)
     nodes = {node.number: node.id for node in result.tree.classes}
     new = [number for number in distinct.tolist() if number and number not in nodes]
     if len(new) > MAX_NEW_CLASSES:
@@ -71,7 +73,9 @@ def stroke_of(result: Segmentation, points: Array, numbers: ArrayLike) -> Stroke
         for number in distinct.tolist()
     ]
     added = {leaf: number for number, leaf in fresh.items()}
-    return Stroke(points, np.array(leaves, np.int32)[inverse], added)
+    return Stroke(
+        points, np.array(leaves, np.int32)[distinct.searchsorted(wanted)], added
+    )
 
 
 def fresh_leaves(result: Segmentation, count: int) -> range:
@@ -116,7 +120,7 @@ def _with_class(result: Segmentation, number: int) -> Segmentation:
     count = result.n_classes + 1
     return replace(
         result,
-        hierarchy=hierarchy,
+        hierarchy=with_last_gain(hierarchy, 0.0),
         n_classes=count,
         automatic_count=result.automatic_count + 1,
         legend=legend.numbering(hierarchy.cut(count)),

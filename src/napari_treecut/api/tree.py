@@ -68,7 +68,10 @@ class Node:
 
     @property
     def gain(self) -> float:
-        """The gain of its split (TS-MRF) or the height of its merge (Tcut)."""
+        """The gain of its split (TS-MRF) or the height of its merge (Tcut).
+
+        It is 0 for a leaf, and for a split or merge that the user made.
+        """
         return float(self.tree.hierarchy.heights[self.id])
 
     @property

@@ -1,9 +1,11 @@
 import csv
 import gc
 import threading
+import time
 import weakref
 
 import dask.array as da
+import napari
 import numpy as np
 import pytest
 from qtpy.QtCore import QEvent, QPoint, Qt
@@ -18,6 +20,7 @@ from qtpy.QtWidgets import (
 from scipy.ndimage import distance_transform_edt
 
 import napari_treecut as tc
+from napari_treecut.gui.inspector.widget import TreeInspector
 from napari_treecut.gui.result.layer import add_result
 
 LEFT = Qt.MouseButton.LeftButton
@@ -356,6 +359,27 @@ def test_closing_in_mid_run_leaves_nothing_behind(
     inspector = result = None
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     qtbot.waitUntil(lambda: gc.collect() >= 0 and freed() is None)
+
+
+def test_closing_the_viewer_cancels_a_run(segmentation, qtbot, monkeypatch):
+    ended = threading.Event()
+
+    def endless(self, progress):
+        try:
+            while True:
+                progress(0.5)
+                time.sleep(0.01)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(tc.Segmentation, "confidence", endless)
+    viewer = napari.Viewer(show=False)
+    add_result(viewer, segmentation, name="scene")
+    inspector = TreeInspector(viewer)
+    viewer.window.add_dock_widget(inspector)
+    inspector.exports.confidence.trigger()
+    viewer.close()
+    qtbot.waitUntil(ended.is_set)
 
 
 def test_a_lazy_multiscale_result_is_edited_and_exported(

@@ -35,7 +35,7 @@ class Plot(QWidget):
         layout.setSpacing(0)
         layout.addWidget(self._title)
         layout.addWidget(self._canvas, 1)
-        self.setMinimumHeight(90)
+        self.setMinimumHeight(80)
 
     def sizeHint(self) -> QSize:
         return QSize(300, 150)
@@ -56,7 +56,7 @@ class Plot(QWidget):
             self._draw(x, curve, opacity=round(110 / max(prominent, 1) ** 0.5))
         low = min(curve.low.min() for curve in chart.curves)
         high = max(curve.high.max() for curve in chart.curves)
-        edge = 0 if chart.channel_names is None else 0.3
+        edge = 0 if chart.channel_names is None else 0.5
         self._view.setXRange(x[0] - edge, x[-1] + edge, padding=0)
         self._view.setYRange(low, high, padding=0.03)
         self._left.setTicks([[]] if chart.channel_names is None else None)

@@ -50,7 +50,7 @@ class TreeView(QTreeWidget):
         self.setExpandsOnDoubleClick(False)
         self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.setMinimumHeight(90)
+        self.setMinimumHeight(70)
         header: Any = self.header()
         header.setStretchLastSection(False)
         header.setSectionsMovable(False)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels
 
 from napari_treecut.api.tree import Node
-from napari_treecut.gui.placement import world_matrix
+from napari_treecut.core.image import Array
+from napari_treecut.gui.placement import unit_ratio, world_matrix
 from napari_treecut.gui.result import pixels
 from napari_treecut.gui.result.layer import Result
 
 _LEAST_SIDE = 48
 """In pixels, so that a speck is seen with its surroundings."""
-_MARGIN = 0.15
+_FILL = 0.85
 
 
 def zoom_to(viewer: Any, result: Result, nodes: Sequence[Node]) -> None:
@@ -24,31 +24,33 @@ def zoom_to(viewer: Any, result: Result, nodes: Sequence[Node]) -> None:
     inside = np.asarray(data[-1] if isinstance(data, list) else data)
     if not inside.any():
         raise ValueError("The selection is empty, or too small to find at this size.")
-    step = np.divide(layer.data.shape, inside.shape)
     offset = dims.ndim - layer.ndim
-    start, stop = np.zeros(layer.ndim), np.ones(layer.ndim)
     sliced = [axis - offset for axis in dims.not_displayed if axis >= offset]
-    shown = [axis for axis in range(layer.ndim) if axis not in sliced]
-    for axis in (*sliced, *shown):
-        counts = inside.sum(axis=tuple(a for a in range(layer.ndim) if a != axis))
-        if axis in sliced:
-            start[axis] = counts.argmax()
-            stop[axis] = start[axis] + 1
-            inside = inside.take([counts.argmax()], axis)
-        else:
-            start[axis], stop[axis] = np.flatnonzero(counts)[[0, -1]] + (0, 1)
-    centre = (start + stop) / 2 * step - 0.5
-    world = layer.data_to_world(centre)
+    start, stop = _box(inside, sliced) * np.divide(layer.data.shape, inside.shape)
+    sides = np.maximum(stop - start, np.minimum(_LEAST_SIDE, layer.data.shape))
+    sides[sliced] = 0
+
+    units = (viewer.layers.extent.units or layer.units)[-layer.ndim :]
+    ratios = np.array([*map(unit_ratio, layer.units, units)])
+    matrix = ratios[:, None] * world_matrix(layer)[:-1]
+    centre = matrix @ np.append((start + stop - 1) / 2, 1)
     for axis in sliced:
-        dims.set_point(axis + offset, world[axis])
-    sides = np.maximum((stop - start) * step, np.minimum(_LEAST_SIDE, layer.data.shape))
-    # napari fits layers in view, so the box is a layer of one large pixel.
-    box = Labels(
-        np.zeros((1,) * layer.ndim, np.uint8),
-        name="box",
-        scale=sides,
-        translate=centre,
-        affine=world_matrix(layer),
-        units=layer.units,
-    )
-    viewer.fit_to_view(layers=[box], margin=_MARGIN)
+        dims.set_point(axis + offset, centre[axis])
+    camera = viewer.scene.camera
+    camera.center = np.pad(centre, (offset, 0))[list(dims.displayed)]
+    extent = np.abs(matrix[:, :-1]) @ sides
+    camera.zoom = _FILL * min(viewer.canvas.size) / extent.max()
+
+
+def _box(inside: Array, sliced: Sequence[int]) -> Array:
+    """The start and stop of the fullest slice's pixels, along each axis."""
+    axes = range(inside.ndim)
+    box = np.zeros((2, inside.ndim))
+    for axis in sorted(axes, key=lambda axis: axis not in sliced):
+        others = tuple(other for other in axes if other != axis)
+        if axis in sliced:
+            fullest = np.count_nonzero(inside, others).argmax()
+            box[:, axis], inside = (fullest, fullest + 1), inside.take([fullest], axis)
+        else:
+            box[:, axis] = np.flatnonzero(inside.any(others))[[0, -1]] + (0, 1)
+    return box

@@ -1,0 +1,173 @@
+"""Make the pictures of the README and the tutorials, in real napari.
+
+    xvfb-run -a -s "-screen 0 1600x1000x24" python scripts/screenshots.py [FOLDER]
+
+The micrograph ships with scikit-image, and the other two images are synthetic. The
+steps are those of docs/tutorial-microscopy.md and docs/tutorial-remote-sensing.md.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import napari
+import numpy as np
+import tutorial_images
+from PIL import Image
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QApplication
+
+PLUGIN = "napari-treecut"
+WINDOW = (1280, 720)
+DOCK_WIDTH = 400
+
+
+class Studio:
+    """A viewer with a method's form or the inspector at its side."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.viewer = napari.Viewer()
+        self.viewer.theme = "dark"
+        self.viewer.window.resize(*WINDOW)
+        self.docks = {}
+
+    def open(self, name):
+        """Show this dock alone, and return its widget."""
+        for dock, _ in self.docks.values():
+            dock.hide()
+        if name not in self.docks:
+            self.docks[name] = self.viewer.window.add_plugin_dock_widget(PLUGIN, name)
+        dock, widget = self.docks[name]
+        dock.show()
+        dock.parent().resizeDocks([dock], [DOCK_WIDTH], Qt.Orientation.Horizontal)
+        self.settle()
+        self.viewer.reset_view()
+        return widget
+
+    def settle(self, bar=None):
+        """Run the event loop for a second, and until a task bar is idle."""
+        end = time.monotonic() + 1
+        while time.monotonic() < end or (bar is not None and bar.busy):
+            QApplication.processEvents()
+            time.sleep(0.01)
+
+    def run(self, method, path=None):
+        form = self.open(method)
+        if path is not None:
+            form.inputs.open([path])
+            self.settle(form.bar)
+            self.viewer.reset_view()
+        form.run()
+        self.settle(form.bar)
+
+    def window(self):
+        self.settle()
+        self.viewer.help = ""
+        return self.viewer.screenshot(canvas_only=False, flash=False)
+
+    def dock(self, name):
+        box = self.docks[name][0].geometry()
+        return self.window()[box.top() : box.bottom(), box.left() :]
+
+    def save(self, name, pixels=None):
+        picture = Image.fromarray(self.window() if pixels is None else pixels)
+        small = picture.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+        small.save(self.folder / f"{name}.png", optimize=True)
+
+
+def classes_by(inspector, key):
+    """The ids of the classes, ordered by a function of their mean."""
+    classes = inspector.model.segmentation.tree.classes
+    return [node.id for node in sorted(classes, key=lambda node: key(node.mean))]
+
+
+def name(inspector, node, text, colour):
+    inspector.model.rename(node, text)
+    inspector.model.recolour([node], colour)
+
+
+def overview(studio, images):
+    """The README's picture: a micrograph beside its classes."""
+    viewer = studio.viewer
+    viewer.window.resize(1500, 720)
+    viewer.open_sample(PLUGIN, "micrograph")
+    studio.run("TS-MRF/K")
+    viewer.layers[-1].opacity = 1
+    viewer.canvas.grid.shape, viewer.canvas.grid.enabled = (1, 2), True
+    studio.open("Tree inspector")
+    studio.save("overview")
+
+
+def microscopy(studio, images):
+    studio.run("TS-MRF/K", images / "nuclei.tif")
+    studio.save("microscopy-run")
+
+    inspector = studio.open("Tree inspector")
+    inspector.counts.box.setValue(3)
+    background, plain, marked = classes_by(inspector, np.sum)
+    name(inspector, background, "background", (70, 70, 70))
+    name(inspector, plain, "negative", (70, 130, 255))
+    name(inspector, marked, "positive", (255, 170, 30))
+    inspector.model.set_hidden([background], True)
+    studio.save("microscopy-classes")
+
+    inspector.model.select([plain, marked])
+    inspector.exports.min_size.setValue(30)
+    inspector.exports.split_objects.trigger()
+    studio.settle(inspector.bar)
+    print(f"{inspector.bar.message} ({tutorial_images.NUCLEI} were drawn.)")
+    studio.viewer.layers[-2].visible = False
+    studio.save("microscopy-objects")
+
+
+def remote_sensing(studio, images):
+    studio.run("TS-MRF/K", images / "landscape.tif")
+    studio.save("remote-sensing-run")
+
+    inspector = studio.open("Tree inspector")
+    model = inspector.model
+    inspector.counts.box.setValue(6)
+    # Short-wave infrared 2 rises from water, through plants, to bare ground.
+    water, woods, dense, sparse, soil, stubble = classes_by(inspector, lambda m: m[-1])
+    model.select([dense, sparse])
+    studio.save("remote-sensing-spectra")
+    dark = studio.dock("Tree inspector")
+    studio.viewer.theme = "light"
+    studio.save("inspector", np.hstack([dark, studio.dock("Tree inspector")]))
+    studio.viewer.theme = "dark"
+
+    for parts, text, colour in (
+        ([dense, sparse], "crops", (170, 210, 70)),
+        ([soil, stubble], "bare", (205, 160, 105)),
+        ([woods], "woods", (25, 120, 60)),
+        ([water], "water", (50, 130, 230)),
+    ):
+        model.select(parts)
+        inspector.edits.merge.click()
+        name(inspector, model.selection[0].id, text, colour)
+    model.select([])
+    studio.viewer.layers[-1].opacity = 1
+    studio.save("remote-sensing-map")
+
+    studio.viewer.layers[-1].visible = False
+    studio.run("Tcut")
+    studio.open("Tree inspector")
+    studio.viewer.layers[-1].opacity, studio.viewer.layers[-1].contour = 1, 2
+    studio.save("remote-sensing-fields")
+
+
+def main():
+    default = Path(__file__).parents[1] / "docs" / "images"
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else default
+    with tempfile.TemporaryDirectory() as images:
+        tutorial_images.write_all(images)
+        for pictures in (overview, microscopy, remote_sensing):
+            studio = Studio(folder)
+            pictures(studio, Path(images))
+            studio.viewer.close()
+
+
+if __name__ == "__main__":
+    main()
