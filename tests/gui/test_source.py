@@ -75,9 +75,12 @@ def test_axes_without_a_file(shape, keywords, axes):
 
 
 def test_an_xarray_names_its_axes():
-    array = xarray.DataArray(noise(3, 32, 32), dims=("time", "y", "x"))
+    attributes = {"_FillValue": 7}
+    array = xarray.DataArray(
+        noise(3, 32, 32), dims=("time", "y", "x"), attrs=attributes
+    )
     image = Source.of([Image(array)]).load().image
-    assert image.axes == "TYX"
+    assert (image.axes, image.nodata) == ("TYX", 7)
     assert isinstance(image.data, np.ndarray)
 
 
@@ -208,6 +211,27 @@ def test_layers_become_channels_and_bands_pick_among_them():
     image = Source.of(layers, bands=[0, 2]).load().image
     assert image.channel_names == ("dapi", "stain 2")
     np.testing.assert_array_equal(image.data, [first, second[..., 1]])
+
+
+def test_a_masked_array_masks_the_other_channels_too():
+    masked = np.ma.masked_less(noise(40, 50), 30)
+    np.testing.assert_array_equal(
+        valid(Image(masked), Image(noise(40, 50))), ~masked.mask
+    )
+
+
+def test_an_array_of_another_library_stays_lazy():
+    class Foreign:
+        def __init__(self, array):
+            self._array, self.dtype = array, "uint8"
+            self.shape, self.ndim, self.size = array.shape, array.ndim, array.size
+
+        def __getitem__(self, key):
+            return self._array[key]
+
+    raster = Source.of([Image(Foreign(noise(40, 50)))]).load()
+    assert raster.is_lazy
+    np.testing.assert_array_equal(pixels(raster)[0].squeeze(), noise(40, 50))
 
 
 def test_a_coarser_layer_is_laid_on_the_finer():

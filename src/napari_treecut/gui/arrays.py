@@ -21,10 +21,18 @@ _displayed: WeakValueDictionary[str, LazyArray] = WeakValueDictionary()
 
 def levels_of(layer: Any) -> list[Sliceable]:
     """A layer's pixels, finest first. ``np.asarray`` of a pyramid is its coarsest."""
-    levels: list[Any] = list(
-        map(as_array, layer.data if layer.multiscale else [layer.data])
-    )
-    return [_displayed.get(x.name, x) if is_dask(x) else x for x in levels]
+    return list(map(_pixels, layer.data if layer.multiscale else [layer.data]))
+
+
+def _pixels(level: Any) -> Sliceable:
+    if not isinstance(level.dtype, np.dtype):
+        # Such as a tensorstore, which ``as_array`` would load whole.
+        shape = tuple(level.shape)
+        dtype = _read(level, (slice(0, 1),) * len(shape)).dtype
+        return LazyArray(shape, dtype, shape, partial(_read, level))
+    array: Any = as_array(level)
+    pixels: Sliceable = _displayed.get(array.name, array) if is_dask(array) else array
+    return pixels
 
 
 def for_display(array: Sliceable, axes: str, order: Sequence[int]) -> Any:

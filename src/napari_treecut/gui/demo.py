@@ -3,8 +3,9 @@
 from typing import Any
 
 import napari
+from qtpy.QtCore import Qt
 
-PLUGIN = "napari-treecut"
+from napari_treecut.gui.viewers import PLUGIN, open_dock
 
 
 def show() -> None:
@@ -16,7 +17,8 @@ def show() -> None:
 def fill(viewer: Any) -> Any:
     """Open the sample and the docks, start a run, and return its form."""
     viewer.open_sample(PLUGIN, "micrograph")
-    _, form = viewer.window.add_plugin_dock_widget(PLUGIN, "TS-MRF/K")
-    viewer.window.add_plugin_dock_widget(PLUGIN, "Tree inspector")
+    dock, form = open_dock(viewer, "TS-MRF/K")
+    open_dock(viewer, "Tree inspector")
+    dock.parent().resizeDocks([dock], [1], Qt.Orientation.Vertical)
     form.run()
     return form

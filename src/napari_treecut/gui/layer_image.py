@@ -5,12 +5,15 @@ they are read again from the file. The pixels are always the layer's, as the use
 have changed them.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from napari_treecut.core.axes import as_image
 from napari_treecut.core.image import Array, Image, Sliceable
+from napari_treecut.core.options import InputOptions
 from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of, with_bands
 from napari_treecut.gui.layer_axes import completed, named_axes
 from napari_treecut.gui.layer_file import file_of
@@ -48,6 +51,7 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
     image = Image(data, axes, overviews=tuple(overviews), name=layer.name)
     image = _with_layer_spacing(image, layer)
     if (found := file_of(layer)) is None:
+        image = _with_xarray_metadata(image, layer)
         return _without_alpha(image) if layer.rgb and _has_alpha(image) else image
     file, positions = found.image, found.positions
     if image.spacing is None or file.georeference is not None:
@@ -71,6 +75,23 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
 
 def _count(image: Image) -> int:
     return image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
+
+
+def _with_xarray_metadata(image: Image, layer: Any) -> Image:
+    array = layer.data[0] if layer.multiscale else layer.data
+    if not hasattr(array, "coords"):
+        return image
+    channel_axis, time_axis = (image.axes.find(letter) for letter in "CT")
+    options = InputOptions(
+        channel_axis=None if channel_axis < 0 else channel_axis,
+        time_axis=None if time_axis < 0 else time_axis,
+    )
+    with suppress(ValueError):
+        own = as_image(array, options)
+        names = own.channel_names if own.axes == image.axes else None
+        spacing = image.spacing or (own.spacing if own.axes == image.axes else None)
+        return replace(image, nodata=own.nodata, channel_names=names, spacing=spacing)
+    return image
 
 
 def _with_layer_spacing(image: Image, layer: Any) -> Image:

@@ -1,7 +1,7 @@
 """What a method runs on: one or several Image layers, some of their bands, a mask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +38,8 @@ class Source:
     bands: Sequence[int] | None = None
     mask: Sliceable | None = None
     """The user's, besides any that the image has."""
+    # cached_property would make each run wait for the loading of a cancelled one.
+    _loaded: list[Raster] = field(default_factory=list, init=False)
 
     @classmethod
     def of(
@@ -76,6 +78,11 @@ class Source:
 
     def load(self) -> Raster:
         """What a method takes. It is lazy only if one of the layers is."""
+        if not self._loaded:
+            self._loaded.append(self._load())
+        return self._loaded[0]
+
+    def _load(self) -> Raster:
         image, mask = self.image, self.mask
         if self.bands is not None:
             image = with_bands(image, self.bands)
@@ -150,6 +157,9 @@ def _on_common_grid(
     """An image's levels with the channels first, and its masks."""
     levels = [channels_first(x, image.axes) for x in (image.data, *image.overviews)]
     masks = [] if image.mask is None else [image.mask]
+    if isinstance(image.data, np.ma.MaskedArray):
+        axis = tuple(at for at, letter in enumerate(image.axes) if letter == "C")
+        masks.append(np.asarray(~np.ma.getmaskarray(image.data).any(axis)))
     comparable = place.matrix.shape == grid.matrix.shape
     same_place = not comparable or np.allclose(place.matrix, grid.matrix, atol=0)
     if same_place and place.shape != grid.shape:

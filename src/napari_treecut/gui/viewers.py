@@ -1,10 +1,20 @@
 """What widgets need of the viewer that napari hands them."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+PLUGIN = "napari-treecut"
 
 
 def unwrapped(proxy: T) -> T:
     """A viewer or layer without napari's proxy, which breaks ``is`` and weak refs."""
     return getattr(proxy, "__wrapped__", proxy)
+
+
+def open_dock(viewer: Any, name: str) -> tuple[Any, Any]:
+    """Show a widget of our manifest, and return its dock and itself."""
+    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name)
+    dock.show()
+    dock.raise_()
+    return dock, widget

@@ -131,6 +131,31 @@ def test_selected_layers_are_the_channels(viewer, dock, run, scene):
     )
 
 
+def test_another_image_starts_afresh(viewer, form, scene):
+    viewer.add_image(scene[0])
+    form.add_scribbles()
+    inputs = form.inputs
+    inputs.mask.value, inputs.bands.value, inputs.nodata.value = (
+        viewer.layers[1],
+        [0],
+        "0",
+    )
+    assert inputs.summary.value == "1 of 3 channels, no-data 0, masked."
+    inputs.image.value = viewer.add_image(scene[0])
+    assert inputs.summary.value == "3 channels."
+    assert form.scribbles.layer.value is None
+    assert form.classes.enabled
+
+
+def test_the_inspector_opens_on_the_result(viewer, form, run, scene):
+    image = viewer.add_image(scene[0])
+    layer = run(form)
+    viewer.layers.selection.active = image
+    form.inspect_button.native.click()
+    assert viewer.layers.selection.active is layer
+    assert "Tree inspector (napari-treecut)" in viewer.window.dock_widgets
+
+
 def test_a_drawn_shape_is_a_mask(viewer, form, run, scene):
     viewer.add_image(scene[0])
     form.inputs.mask.value = viewer.add_shapes([[9.5, 19.5], [79.5, 89.5]])

@@ -9,9 +9,15 @@ NUMBERS = np.array([0, 5, 2, 9])
 
 
 @pytest.fixture
-def form(viewer, dock, scene):
+def method():
+    return "TS-MRF/K"
+
+
+@pytest.fixture
+def form(viewer, dock, scene, method):
     viewer.add_image(scene[0], scale=(3, 3))
-    form = dock("TS-MRF/K")
+    form = dock(method)
+    form.classes.value = 7
     form.scribbles.new_button.native.click()
     return form
 
@@ -39,6 +45,7 @@ def dab(form, scene):
     return paint
 
 
+@pytest.mark.parametrize("method", ["TS-MRF/K", "Tcut"])
 def test_each_stroke_updates_one_result(viewer, form, scene, dab, settled):
     strokes = form.scribbles.layer.value
     dab(1)
@@ -54,6 +61,19 @@ def test_each_stroke_updates_one_result(viewer, form, scene, dab, settled):
     np.testing.assert_allclose(layer.get_color(9), strokes.get_color(9), atol=0.01)
     strokes.undo()
     assert set(np.unique(settled().data)) == {2, 5}
+
+
+def test_strokes_share_a_raster_until_the_image_changes(viewer, dab, settled):
+    def raster():
+        return result_of(settled()).segmentation.leaf_map.raster
+
+    dab(1), dab(2)
+    first = raster()
+    dab(3)
+    assert raster() is first
+    viewer.layers[0].data = viewer.layers[0].data * 2
+    viewer.layers[-1].undo()
+    assert raster().image.data.base is viewer.layers[0].data
 
 
 def test_names_outlast_a_stroke_and_edits_are_kept(viewer, dab, settled):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from napari_builtins.io import napari_write_labels
+from napari_builtins.io import napari_write_labels  # type: ignore[import-untyped]
 
 from napari_treecut.gui.layer_file import source_paths
 from napari_treecut.gui.result.layer import segmentation_in
@@ -27,7 +27,8 @@ def _write(suffix: str, path: str, data: Any, meta: dict[str, Any]) -> str | Non
     check_output(path, overwrite=complete, inputs=_open_images())
     if (found := segmentation_in(data, meta)) is None:
         if format_of(path) in ("tiff", "ome-tiff"):
-            return napari_write_labels(path, data, meta)
+            written: str | None = napari_write_labels(path, data, meta)
+            return written
         raise ValueError(
             f"The layer {meta['name']!r} is not a Treecut result: save it as a TIFF."
         )

@@ -11,7 +11,7 @@ from napari_treecut.core.progress import ProgressCallback
 from napari_treecut.gui.forms.fields import Note, column, row
 from napari_treecut.gui.forms.inputs import Inputs
 from napari_treecut.gui.forms.outputs import Outputs
-from napari_treecut.gui.viewers import unwrapped
+from napari_treecut.gui.viewers import open_dock, unwrapped
 from napari_treecut.gui.worker import TaskBar
 
 T = TypeVar("T")
@@ -35,6 +35,10 @@ class Form(Container[Any]):
         self.run_button.changed.connect(self.run)
         self.fold_button = PushButton(text=_FOLD_TEXTS[0])
         self.fold_button.changed.connect(self._toggle_fold)
+        self.inspect_button = PushButton(
+            text="Inspect the tree", tooltip="Change the count; merge and name classes."
+        )
+        self.inspect_button.changed.connect(self._inspect)
         # It scrolls, so that unfolding never makes the window taller than the screen.
         self._fold = QScrollArea()
         self._fold.setWidgetResizable(True)
@@ -66,7 +70,8 @@ class Form(Container[Any]):
         self._fold.setWidget(self._folded.native)
         layout = self.native.layout()
         layout.addWidget(self.bar)
-        layout.addWidget(self.fold_button.native)
+        self._last_row = row(self.fold_button, self.inspect_button)
+        layout.addWidget(self._last_row.native)
         layout.addWidget(self._fold, stretch=100)
         layout.addStretch(1)
         self._fold.hide()
@@ -81,6 +86,12 @@ class Form(Container[Any]):
         """The removal of an input layer cancels, and so the viewer's closing does."""
         layers, present = self.inputs.layers, self.viewer.layers
         self.bar.start(work, on_done, text, lambda: all(x in present for x in layers))
+
+    def _inspect(self) -> None:
+        image = self.inputs.image.value
+        if image is not None and (layer := self.outputs.latest(image)) is not None:
+            self.viewer.layers.selection.active = layer
+        open_dock(self.viewer, "Tree inspector")
 
     def _toggle_fold(self) -> None:
         unfolding = self._fold.isHidden()

@@ -24,6 +24,16 @@ from napari_treecut.gui.worker import TaskBar
 from napari_treecut.io.atomic import PathLike
 
 _HELP = {option.name: option.help for option in InputOptions.describe()}
+_CHANGES = (
+    "data",
+    "axis_labels",
+    "units",
+    "scale",
+    "translate",
+    "rotate",
+    "shear",
+    "affine",
+)
 
 
 class Inputs:
@@ -66,7 +76,8 @@ class Inputs:
         events.inserted.connect(self._on_inserted)
         events.removed.connect(self._on_layers)
         events.renamed.connect(self._on_layers)
-        self._watched: Any = None
+        self._watched: list[Any] = []
+        self._last: Source | None = None
 
     @property
     def layers(self) -> list[Any]:
@@ -89,9 +100,15 @@ class Inputs:
         self._on_image()
         self.more_channels.value = selected[1:]
 
-    def source(self) -> Source:
-        """All that is picked, or a ValueError that says what is amiss."""
-        return self._source(sorted(self.bands.value) or None, self.mask.value)
+    def source(self, reuse: bool = False) -> Source:
+        """All that is picked, or a ValueError that says what is amiss.
+
+        With ``reuse`` it is the last one while nothing has changed, so that a method
+        can keep what it has learnt of the image from stroke to stroke.
+        """
+        if not reuse or self._last is None or self.mask.value is not None:
+            self._last = self._source(sorted(self.bands.value) or None, self.mask.value)
+        return self._last
 
     def open(self, paths: Sequence[PathLike]) -> None:
         """Add a file, or several as the bands of one image, and pick it."""
@@ -105,6 +122,8 @@ class Inputs:
         """Show what the picked layers are taken to hold."""
         layer, others = self.image.value, self._layers(ImageLayer)
         self.more_channels.offer([(x.name, x) for x in others if x is not layer])
+        self._watch(self.layers)
+        self._last = None
         self.more_channels.visible = len(others) > 1
         self.axes.visible = layer is not None
         if layer is None:
@@ -170,17 +189,20 @@ class Inputs:
         return [layer for layer in self._viewer.layers if isinstance(layer, kinds)]
 
     def _on_image(self) -> None:
-        """Bands, a no-data value and a spacing belong to one image."""
+        """The folded fields belong to one image, and would act unseen on the next."""
+        self.mask.value = None
         for field in (self.bands, self.more_channels, self.nodata, self.spacing):
             with field.changed.blocked():
                 field.value = "" if isinstance(field, LineEdit) else []
-        old, self._watched = self._watched, self.image.value
-        for name in ("data", "scale", "units", "affine", "axis_labels"):
-            if old is not None:
-                old.events[name].disconnect(self.refresh)
-            if self._watched is not None:
-                self._watched.events[name].connect(self.refresh)
         self.refresh()
+
+    def _watch(self, layers: list[Any]) -> None:
+        old, self._watched = self._watched, layers
+        for name in _CHANGES:
+            for layer in set(old) - set(layers):
+                layer.events[name].disconnect(self.refresh)
+            for layer in set(layers) - set(old):
+                layer.events[name].connect(self.refresh)
 
     def _on_axes(self) -> None:
         self._corrected[self.image.value] = self.axes.letters
@@ -188,9 +210,11 @@ class Inputs:
         self.refresh()
 
     def _on_inserted(self, event: Any) -> None:
+        if not isinstance(layer := event.value, ImageLayer):
+            self.mask.reset_choices()
+            return
         self._on_layers()
-        layer = event.value
-        if isinstance(layer, ImageLayer) and (layer.source.path or layer.source.sample):
+        if layer.source.path or layer.source.sample:
             self.image.value = layer
 
     def _on_layers(self) -> None:

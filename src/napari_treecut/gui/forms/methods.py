@@ -38,6 +38,8 @@ class MethodForm(Form):
         self.preview_button.changed.connect(self.preview)
         self.scribbles = Scribbles(self.viewer, self._on_stroke)
         self.scribbles.new_button.changed.connect(self.add_scribbles)
+        self.scribbles.layer.changed.connect(self._on_scribbles)
+        self.inputs.image.changed.connect(self.scribbles.drop)
         self.warm_up = WarmUp(self.method)
         self._scribbled: Any = None
         settings = [
@@ -74,8 +76,8 @@ class MethodForm(Form):
             bring_into_view(self.viewer, source.placement)
             self.bar.say("Paint a dab on each class, with a label number for each.")
 
-    def _run(self) -> None:
-        request, image = self._request(), self.inputs.image.value
+    def _run(self, after_stroke: bool = False) -> None:
+        request, image = self._request(after_stroke), self.inputs.image.value
         # napari makes file names of layer names.
         suffix = self._method.title.replace("/", "-")
         started, scribbled = time.monotonic(), request.scribbles is not None
@@ -89,9 +91,11 @@ class MethodForm(Form):
 
         self._start(request, show, "Segmenting…")
 
-    def _request(self) -> Request:
-        source, painted = self.inputs.source(), self.scribbles.layer.value
+    def _request(self, after_stroke: bool = False) -> Request:
+        source, painted = self.inputs.source(after_stroke), self.scribbles.layer.value
         values = {o.name: option_value(o, self.fields[o.name]) for o in self._settings}
+        if painted is not None:
+            values["n_classes"] = None
         marks = None if painted is None else on_grid(painted, source.placement)
         if isinstance(marks, np.ndarray) and not marks.any():
             marks = None
@@ -135,13 +139,18 @@ class MethodForm(Form):
         # One class alone would fill the image, and hide where to paint the next.
         if len(np.unique(painted[painted != 0])) == 1:
             self.bar.say("Now paint another class, with another label number.")
-        else:
-            self.run()
+            return
+        with self.bar.reporting():
+            self._run(after_stroke=True)
+
+    def _on_scribbles(self) -> None:
+        """Scribbles name the classes, and so settle their count."""
+        self.classes.enabled = self.scribbles.layer.value is None
 
     def _on_closed(self) -> None:
         super()._on_closed()
         self.warm_up.stop()
-        self.scribbles.layer.value = None
+        self.scribbles.drop()
 
 
 class TsmrfKForm(MethodForm):

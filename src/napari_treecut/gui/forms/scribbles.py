@@ -19,6 +19,8 @@ MAX_PIXELS = 2**29
 
 _SETTLING_MS = 10
 _BRUSHES_ACROSS = 80
+_UNDER_STROKES = 0.4
+"""The opacity at which a result lets strokes of its own colours stand out."""
 
 
 class Scribbles:
@@ -61,6 +63,9 @@ class Scribbles:
         layer.mode = "paint"
         self.layer.value = layer
 
+    def drop(self) -> None:
+        self.layer.value = None
+
     def colours(self) -> dict[int, Colour]:
         """The colour in which the picked layer shows each of its usual numbers."""
         if (layer := self.layer.value) is None:
@@ -76,6 +81,7 @@ class Scribbles:
         if layer is not None and layers.index(result) > layers.index(layer):
             layers.move(layers.index(result), layers.index(layer))
             layers.selection.active = layer
+            result.opacity = _UNDER_STROKES
 
     def _paintable(self) -> list[Any]:
         labels = (x for x in self._viewer.layers if isinstance(x, Labels))
