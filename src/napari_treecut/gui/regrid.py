@@ -1,5 +1,7 @@
 """Other layers on an image's grid, matched through the world's coordinates."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 from napari.layers import Labels, Shapes
 
 from napari_treecut.core.image import Array, Sliceable
+from napari_treecut.core.slicing import OnDemand
 from napari_treecut.gui.arrays import as_lazy, levels_of
 from napari_treecut.gui.placement import Placement, unit_ratio, world_matrix
 from napari_treecut.io import views
@@ -15,12 +18,15 @@ from napari_treecut.io.lazy import LazyArray, Window
 _ELLIPSE_CORNERS = 256
 
 
-class _Pointwise(LazyArray):
-    """Its windows may have steps, so every n-th pixel costs no more than those."""
+@dataclass(frozen=True, eq=False)
+class _Pointwise(OnDemand):
+    """Its windows have steps, so every n-th pixel costs no more than those."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[Window], Array]
 
     def _read_ranges(self, ranges: list[range]) -> Array:
-        if not all(ranges):
-            return super()._read_ranges(ranges)
         return self.read(tuple(slice(r.start, r.stop, r.step) for r in ranges))
 
 
@@ -67,7 +73,7 @@ def resampled(data: Sliceable, matrix: Array, shape: tuple[int, ...]) -> Sliceab
     """The nearest pixel of ``data`` to each index times ``matrix``; 0 outside it."""
     if data.shape == shape and np.array_equal(matrix, np.eye(*matrix.shape)):
         return data
-    return _Pointwise(shape, data.dtype, shape, partial(_read_resampled, data, matrix))
+    return _Pointwise(shape, data.dtype, partial(_read_resampled, data, matrix))
 
 
 def _read_resampled(data: Sliceable, matrix: Array, window: Window) -> Array:
@@ -121,7 +127,7 @@ def _filled_shapes(layer: Shapes, placement: Placement) -> Sliceable:
             f"The layer {layer.name!r} has no rectangle, ellipse or polygon: draw one."
         )
     shape = placement.shape
-    return _Pointwise(shape, np.dtype(bool), shape, partial(_read_filled, outlines))
+    return _Pointwise(shape, np.dtype(bool), partial(_read_filled, outlines))
 
 
 def ellipse_outline(box: Array) -> Array:
@@ -136,9 +142,7 @@ def _read_filled(outlines: dict[tuple[int, ...], list[Array]], window: Window) -
 
     filled = np.zeros([grid.size for grid in np.ogrid[window]], bool)
     for plane, polygons in outlines.items():
-        start, step = np.array(
-            [(window[a].start, window[a].step or 1) for a in plane]
-        ).T
+        start, step = np.array([(window[a].start, window[a].step) for a in plane]).T
         # GDAL counts from a pixel's corner, with x first; napari from its centre.
         closed = ((np.vstack([p, p[0]]) - start) / step + 0.5 for p in polygons)
         rings = [ring[:, ::-1].tolist() for ring in closed]

@@ -190,6 +190,8 @@ class Inputs:
 
     def _on_image(self) -> None:
         """The folded fields belong to one image, and would act unseen on the next."""
+        if not self._bar.busy:
+            self._bar.say("")
         self.mask.value = None
         for field in (self.bands, self.more_channels, self.nodata, self.spacing):
             with field.changed.blocked():
