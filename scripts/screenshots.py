@@ -16,7 +16,7 @@ import numpy as np
 import tutorial_images
 from PIL import Image
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QDockWidget
 
 PLUGIN = "napari-treecut"
 WINDOW = (1280, 720)
@@ -91,13 +91,22 @@ def name(inspector, node, text, colour):
 def overview(studio, images):
     """The README's picture: a micrograph beside its classes."""
     viewer = studio.viewer
-    viewer.window.resize(1500, 720)
     viewer.open_sample(PLUGIN, "micrograph")
     studio.run("TS-MRF/K")
     viewer.layers[-1].opacity = 1
     viewer.canvas.grid.shape, viewer.canvas.grid.enabled = (1, 2), True
-    studio.open("Tree inspector")
-    studio.save("overview")
+    # napari's own docks make room for the two images.
+    window = studio.docks["TS-MRF/K"][0].parent()
+    for dock in window.findChildren(QDockWidget):
+        dock.hide()
+    viewer.window.resize(1400, 620)
+    inspector = studio.open("Tree inspector")
+    inspector.counts.box.setValue(3)
+    dab, haematoxylin, unstained = classes_by(inspector, np.sum)
+    name(inspector, dab, "DAB", (214, 132, 48))
+    name(inspector, haematoxylin, "haematoxylin", (66, 104, 214))
+    name(inspector, unstained, "unstained", (226, 230, 236))
+    studio.save("overview", studio.window()[: -window.statusBar().height()])
 
 
 def microscopy(studio, images):

@@ -68,11 +68,16 @@ def with_last_gain(hierarchy: Hierarchy, gain: float) -> Hierarchy:
 
 
 def recoloured(result: Segmentation, node: int, colour: Colour) -> Segmentation:
-    """Parts that were shown or named before keep their colours, but not a group's."""
-    legend, below = result.tree.full_legend, set(result.hierarchy.subtree(node))
-    if result.tree.owners[node]:
-        below -= {*legend.numbers, *legend.names}
-    colours = {n: known for n, known in legend.colours.items() if n not in below}
+    """Recolour a node, and the relatives that took their colours from it.
+
+    Those that were ever shown or named keep theirs, unless they are a group's classes.
+    """
+    tree, legend = result.tree, result.tree.full_legend
+    below = set(result.hierarchy.subtree(node))
+    above = {n for n in tree.ancestors(node) if tree.colours[n] == tree.colours[node]}
+    seen = {*legend.numbers, *legend.names}
+    stale = (above - seen) | (below - seen if tree.owners[node] else below)
+    colours = {n: known for n, known in legend.colours.items() if n not in stale}
     return replace(result, legend=replace(legend, colours={**colours, node: colour}))
 
 

@@ -11,7 +11,7 @@ PAINT_COLOURS = 34
 
 _FIRST_HUE = 0.62
 _LIGHTNESS = (0.46, 0.62, 0.34, 0.54, 0.72)
-_SATURATION = 0.72
+_SATURATION = 0.62
 _GOLDEN = 0.618034
 _STRANGERS = 2.5
 """The step in hue between two families, where that between siblings is 1."""
