@@ -115,8 +115,11 @@ class Placement:
 
     def move(self, layer: Layer) -> None:
         """Put a layer of as many axes here."""
+        present = Placement.of(layer)
         for name, value in self.keywords().items():
-            setattr(layer, name, value)
+            # Each assignment redraws the layer.
+            if not np.array_equal(getattr(present, name), value):
+                setattr(layer, name, value)
 
     def part(self, window: Sequence[slice]) -> Self:
         """The place of a box within the labels."""

@@ -61,7 +61,8 @@ class Outputs:
         if result and fits and result.can_show(finished.segmentation):
             result.replace(finished.segmentation)
             finished.placement.move(layer)
-            layer.visible = True
+            if not layer.visible:
+                layer.visible = True
         else:
             if result is not None:
                 self._viewer.layers.remove(layer)
