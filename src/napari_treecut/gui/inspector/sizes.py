@@ -78,7 +78,9 @@ class Ruler:
 
 
 def short_number(value: float) -> str:
-    """Three digits at least, and nine characters at most."""
+    """In nine characters at most."""
+    if abs(value) < 0.01:
+        return f"{value:.2g}"
     return f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
 
 

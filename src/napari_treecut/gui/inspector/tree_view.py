@@ -14,7 +14,6 @@ from qtpy.QtCore import (  # type: ignore[attr-defined]
 from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import (
     QAbstractItemView,
-    QHeaderView,
     QTreeWidget,
     QTreeWidgetItem,
 )
@@ -29,7 +28,8 @@ _STATES = {
     None: Qt.CheckState.PartiallyChecked,
 }
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_PADDING = 12
+_PADDING = 10
+_NAME_WIDTH = 160
 _SWATCH = 12
 
 
@@ -54,7 +54,7 @@ class TreeView(QTreeWidget):
         header: Any = self.header()
         header.setStretchLastSection(False)
         header.setSectionsMovable(False)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.itemSelectionChanged.connect(self._on_selection)
         self.itemChanged.connect(self._on_item_changed)
         self.itemExpanded.connect(self._on_toggled)
@@ -72,6 +72,7 @@ class TreeView(QTreeWidget):
                 self.fontMetrics().horizontalAdvance, (longest, titles[column])
             )
             self.setColumnWidth(column, max(widths) + _PADDING)
+        self._fit_names()
         old, self._rows = self._rows, {row.node: row for row in rows}
         with QSignalBlocker(self):
             self._drop_misplaced(old)
@@ -102,6 +103,16 @@ class TreeView(QTreeWidget):
     def start_renaming(self, node: int) -> None:
         if node in self._items:
             self.editItem(self._items[node], 0)
+
+    def resizeEvent(self, event: Any) -> None:
+        super().resizeEvent(event)
+        self._fit_names()
+
+    def _fit_names(self) -> None:
+        """The names take the room that is left; if that is too little, it scrolls."""
+        viewport: Any = self.viewport()
+        others = sum(map(self.columnWidth, range(1, self.columnCount())))
+        self.setColumnWidth(0, max(viewport.width() - others, _NAME_WIDTH))
 
     def _drop_misplaced(self, old: dict[int, Row]) -> None:
         """Keep the items whose parent is kept, and whose siblings kept their order."""

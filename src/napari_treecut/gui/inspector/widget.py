@@ -9,6 +9,7 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QPushButton,
+    QScrollArea,
     QSplitter,
     QVBoxLayout,
     QWidget,
@@ -30,6 +31,7 @@ from napari_treecut.gui.result.pixels import is_lazy
 from napari_treecut.gui.viewers import unwrapped
 from napari_treecut.gui.worker import TaskBar, as_text
 
+_SMALLEST = QSize(368, 200)
 _HEIGHTS = (220, 520, 260)
 """Of the dendrogram, the tree and the plot, in proportion."""
 _EMPTY = (
@@ -53,7 +55,7 @@ class TreeInspector(QWidget):
         self.exports = ExportMenu(self.model, self.bar, self)
         self.undo, self.redo = QPushButton("Undo"), QPushButton("Redo")
         self._title, self._empty = as_text(QLabel()), as_text(QLabel(_EMPTY))
-        self._body = QWidget()
+        self._body, self._scroller = QWidget(), QScrollArea()
         self._measured: Measured | None = None
         self._measuring: object = None
         self._background = TaskBar(self)
@@ -115,9 +117,14 @@ class TreeInspector(QWidget):
         body.insertLayout(0, header)
         body.setStretchFactor(splitter, 1)
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        whole = _column(self, self._empty, self._body, self.bar)
+        # Below another dock on a small screen, it must not make the window grow.
+        self._scroller.setWidget(self._body)
+        self._scroller.setWidgetResizable(True)
+        self._scroller.setFrameShape(QScrollArea.Shape.NoFrame)
+        self._scroller.setMinimumSize(_SMALLEST)
+        whole = _column(self, self._empty, self._scroller, self.bar)
         whole.setContentsMargins(6, 4, 6, 4)
-        whole.setStretchFactor(self._body, 1)
+        whole.setStretchFactor(self._scroller, 1)
         # napari pads a dock below, unless its widget asks for the height.
         policy = self.sizePolicy()
         policy.setVerticalPolicy(policy.Policy.Expanding)
@@ -153,7 +160,7 @@ class TreeInspector(QWidget):
         """What takes input is brought up to date at once, and the rest soon."""
         result = self.model.result
         self._empty.setVisible(result is None)
-        self._body.setVisible(result is not None)
+        self._scroller.setVisible(result is not None)
         self.edits.refresh()
         self.exports.refresh()
         if result is None:
