@@ -45,20 +45,15 @@ class Source:
     def of(
         cls,
         layers: Sequence[Any],
-        axes: str | None = None,
+        axes: Sequence[str] | None = None,
         bands: Sequence[int] | None = None,
         mask: Any = None,
     ) -> Self:
         """The channels of all the layers, on the finest of their grids.
 
-        ``axes`` are those of the first layer, and of any other of its shape. ``mask``
-        is a Labels or Shapes layer.
+        ``axes`` has the letters of each layer. ``mask`` is a Labels or Shapes layer.
         """
-        shape = layers[0].data.shape
-        letters = [
-            axes if axes and layer.data.shape == shape else layer_axes(layer).letters
-            for layer in layers
-        ]
+        letters = axes or [layer_axes(layer).letters for layer in layers]
         images = list(map(layer_image, layers, letters))
         places = [
             Placement.of(layer, own.index("C") if "C" in own else None)

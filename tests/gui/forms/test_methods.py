@@ -131,6 +131,17 @@ def test_selected_layers_are_the_channels(viewer, dock, run, scene):
     )
 
 
+def test_channels_keep_the_viewers_order(viewer, form, scene):
+    a, b, c = viewer.add_image(scene[0], channel_axis=-1, name=["a", "b", "c"])
+    form.inputs.image.value = c
+    form.inputs.more_channels.value = [a, b]
+    assert form.inputs.source().image.channel_names == ("a", "b", "c")
+    viewer.layers.move(2, 0)
+    viewer.layers.remove(a)
+    assert form.inputs.bands.choices == (0, 1)
+    assert form.inputs.source().image.channel_names == ("c", "b")
+
+
 def test_another_image_starts_afresh(viewer, form, scene):
     viewer.add_image(scene[0])
     form.add_scribbles()

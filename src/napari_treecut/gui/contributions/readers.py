@@ -78,7 +78,7 @@ def _candidates(result: Segmentation) -> Iterator[Source]:
     for layers in groups + [[layer] for layer in reversed(images.values())]:
         for axes in (None, *_axes_that_fit(layers[0].data.shape, result)):
             with suppress(ValueError):
-                source = Source.of(layers, axes)
+                source = Source.of(layers, [axes] * len(layers) if axes else None)
                 if source.placement.shape == result.geometry.shape:
                     yield source
 

@@ -76,19 +76,15 @@ class Inputs:
         events.inserted.connect(self._on_inserted)
         events.removed.connect(self._on_layers)
         events.renamed.connect(self._on_layers)
+        events.reordered.connect(self._on_reordered)
         self._watched: list[Any] = []
         self._last: Source | None = None
 
     @property
     def layers(self) -> list[Any]:
-        """The picked Image layers: the first, and then in the viewer's order."""
-        first, more = self.image.value, self.more_channels.value
-        if first is None:
-            return []
-        return [
-            first,
-            *(x for x in self._viewer.layers if x in more and x is not first),
-        ]
+        """The picked Image layers, in the viewer's order."""
+        picked = [self.image.value, *self.more_channels.value]
+        return [layer for layer in self._viewer.layers if layer in picked]
 
     def start(self) -> None:
         """Begin with the Image layers that are selected, or else the top one."""
@@ -152,7 +148,10 @@ class Inputs:
     def _source(self, bands: list[int] | None, mask: Any) -> Source:
         if not (layers := self.layers):
             raise ValueError("There is no Image layer: open an image first.")
-        source = Source.of(layers, self._letters(layers[0]), bands, mask)
+        shown = self.image.value
+        # The axes on show hold for every layer of that shape.
+        alike = (shown if x.data.shape == shown.data.shape else x for x in layers)
+        source = Source.of(layers, list(map(self._letters, alike)), bands, mask)
         nodata = _numbers(self.nodata.value, "no-data value", most=1)
         spacing = _numbers(self.spacing.value, "spacing", most=3)
         given = InputOptions(nodata=nodata[0] if nodata else None, spacing=spacing)
@@ -178,10 +177,11 @@ class Inputs:
         if image.georeference is not None:
             facts.append("georeferenced")
         text = ", ".join(facts) + "."
-        if layers[0] not in self._corrected and layer_axes(layers[0]).guessed:
+        shown = self.image.value
+        if shown not in self._corrected and layer_axes(shown).guessed:
             text += " The axes are a guess: check them."
         shapes = [x.data.shape for x in self._layers(ImageLayer)]
-        if count == 1 and shapes.count(layers[0].data.shape) > 1:
+        if count == 1 and shapes.count(shown.data.shape) > 1:
             text += " More options can add other layers as channels."
         return text
 
@@ -223,6 +223,10 @@ class Inputs:
         self.image.reset_choices()
         self.mask.reset_choices()
         self.refresh()
+
+    def _on_reordered(self) -> None:
+        if self.layers != self._watched:
+            self.refresh()
 
     def _ask_for_files(self) -> None:
         known = source_paths(self.image.value) if self.layers else []
