@@ -415,7 +415,7 @@ def test_it_fits_a_small_dock_in_the_themes_colours(inspector, viewer, theme, qt
     qtbot.waitUntil(lambda: inspector.plot.chart is not None)
     assert inspector.minimumSizeHint().width() <= 380
     assert inspector.minimumSizeHint().height() <= 250
-    assert inspector.tree.columnWidth(0) >= 160
+    assert inspector.tree.columnWidth(0) >= 140
     ink = inspector.dendrogram.palette().windowText().color()
     assert (ink.lightness() > 128) == (theme == "dark")
     corner = inspector.plot.grab().toImage().pixelColor(0, inspector.plot.height() - 1)

@@ -40,7 +40,7 @@ class Dendrogram(QWidget):
         self._selected: frozenset[int] = frozenset()
         self._dragging = False
         self.setMouseTracking(True)
-        self.setMinimumHeight(50)
+        self.setMinimumHeight(70)
 
     def sizeHint(self) -> QSize:
         return QSize(300, 120)

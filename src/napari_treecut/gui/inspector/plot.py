@@ -35,7 +35,7 @@ class Plot(QWidget):
         layout.setSpacing(0)
         layout.addWidget(self._title)
         layout.addWidget(self._canvas, 1)
-        self.setMinimumHeight(80)
+        self.setMinimumHeight(110)
 
     def sizeHint(self) -> QSize:
         return QSize(300, 150)

@@ -29,7 +29,7 @@ _STATES = {
 }
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _PADDING = 10
-_NAME_WIDTH = 160
+_NAME_WIDTH = 140
 _SWATCH = 12
 
 
@@ -50,7 +50,7 @@ class TreeView(QTreeWidget):
         self.setExpandsOnDoubleClick(False)
         self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.setMinimumHeight(70)
+        self.setMinimumHeight(130)
         header: Any = self.header()
         header.setStretchLastSection(False)
         header.setSectionsMovable(False)
