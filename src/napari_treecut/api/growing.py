@@ -56,10 +56,7 @@ def without_empty_leaves(
 
     On another image, the pixels of such a leaf go to its nearest relative.
     """
-    if not isinstance(leaf_map, ArrayLeafMap):
-        return leaf_map, hierarchy
-    sizes = padded(leaf_map.sizes, len(hierarchy.children))
-    empty = np.unique(among[(among > 0) & (sizes[among] == 0)])
+    empty = np.unique(among[(among > 0) & leaf_map.empty(hierarchy)[among]])
     if not len(empty):
         return leaf_map, hierarchy
     hierarchy, heirs = hierarchy.pruned(empty)
@@ -99,7 +96,8 @@ def _divided(
 ) -> tuple[LeafMap, Hierarchy]:
     from napari_treecut import tsmrf
 
-    fit = tsmrf.divide(leaf_map.raster_of(leaf), parts, progress)
+    whole = leaf_map.require_raster()
+    fit = tsmrf.divide(leaf_map.raster_of(leaf), parts, progress, whole)
     if fit.hierarchy.n_leaves < 2:
         return leaf_map, hierarchy
     grown, ids = hierarchy.grafted(leaf, fit.hierarchy)

@@ -1,86 +1,66 @@
-"""The "best" preset: sample, even the light, find the classes and build the tree."""
+"""The "best" preset: describe a sample, find its classes and build the tree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from napari_treecut.core.model import Fit
+from napari_treecut.core.model import Fit, Scribbles
+from napari_treecut.core.options import Options
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
-from napari_treecut.core.sampling import Survey, spread, survey
-from napari_treecut.tsmrf import illumination
-from napari_treecut.tsmrf.classes import Classes, find_classes
-from napari_treecut.tsmrf.features import Features
-from napari_treecut.tsmrf.gaussians import Gaussians, Moments
-from napari_treecut.tsmrf.illumination import Illumination
+from napari_treecut.tsmrf import steering
+from napari_treecut.tsmrf.classes import find_classes
+from napari_treecut.tsmrf.description import describe
 from napari_treecut.tsmrf.model import TreeModel, dtype_code
-from napari_treecut.tsmrf.points import Points
-from napari_treecut.tsmrf.sample import SURVEY_PIXELS, Sample, patches_at
+from napari_treecut.tsmrf.rare import with_rare_classes
+from napari_treecut.tsmrf.sample import Sample
 from napari_treecut.tsmrf.trees import tree_field
 
-_LEAST_LEAVES = 20
-_SPARE_LEAVES = 8
-_WELL_SAMPLED_PIXELS = 2**19
-_RARE_PATCHES = 128
-_RARE_SHARE = (1e-4, 0.01)
-_FAR = 25.0
+LEAST_LEAVES = 20
+SPARE_LEAVES = 8
+"""How far the slider reaches past the class count."""
+
+_TEXTURE_BETA = 3.0
 
 
-@dataclass(frozen=True, eq=False)
-class Description:
-    """A sample in the coordinates of its classes."""
-
-    sample: Sample
-    features: Features
-    points: Points
-    light: Illumination | None
-
-    @classmethod
-    def of(cls, sample: Sample, raster: Raster) -> "Description":
-        features = Features.fit(sample)
-        points = Points.of(sample, features(sample.values))
-        light = illumination.estimate(points, sample.points[1:], raster.shape[1:])
-        if light:
-            points = points.corrected(*light.at(sample.points[1:]))
-        return cls(sample, features, points, light)
-
-    def of_other(self, sample: Sample) -> "Description":
-        """Another sample of the same raster, in the same coordinates."""
-        points = Points.of(sample, self.features(sample.values))
-        if self.light:
-            points = points.corrected(*self.light.at(sample.points[1:]))
-        return replace(self, sample=sample, points=points)
-
-
-def classify(
-    raster: Raster, sample: Sample, progress: Progress
-) -> tuple[Description, Classes]:
-    described = Description.of(sample, raster)
-    progress(0.3)
-    classes = find_classes(described.points)
-    progress(0.6)
-    if sample.pixels > _WELL_SAMPLED_PIXELS and (
-        richer := _with_rare_pixels(raster, described, classes, progress.part(0.6, 0.9))
-    ):
-        again = find_classes(richer.points)
-        if again.modes.max() > classes.modes.max():
-            return richer, again
-    if len(classes) == 1 and described.light:
-        # The shading is all there is, so it is what a higher count should divide.
-        described = replace(described, light=None).of_other(sample)
-    return described, classes
-
-
-def fitted(
+def fit(
     raster: Raster,
-    described: Description,
-    classes: Classes,
-    leaves: int,
+    sample: Sample,
+    options: Options,
+    scribbles: Scribbles | None,
+    progress: Progress,
     *,
     binary: bool,
 ) -> Fit:
-    leaves = max(_LEAST_LEAVES, max(leaves, len(classes)) + _SPARE_LEAVES)
+    none = Scribbles(np.zeros((4, 0), np.int64), np.zeros(0, np.int64))
+    marks = steering.thinned(scribbles) if scribbles else none
+    described, found = describe(
+        raster, sample, options.features, marks.points, progress.part(0, 0.4)
+    )
+    progress(0.4)
+    classes = find_classes(described.points)
+    if described.texture and options.features == "auto" and len(classes) == 1:
+        # One texture throughout: it is the values that are left to divide.
+        options = replace(options, features="intensity")
+        return fit(
+            raster, sample, options, scribbles, progress.part(0.6, 1), binary=binary
+        )
+    progress(0.6)
+    numbers, marked_classes = np.unique(marks.numbers[found], return_inverse=True)
+    if scribbles:
+        classes = steering.steered(described.points, classes, marked_classes)
+    elif not described.texture:
+        described, classes = with_rare_classes(
+            raster, described, classes, progress.part(0.6, 0.9)
+        )
+        if len(classes) == 1 and described.light:
+            # The shading is all there is, so it is what a higher count should divide.
+            described = replace(described, light=None).of_other(described.sample)
+
+    leaves = max(LEAST_LEAVES, max(options.n_classes or 0, len(classes)) + SPARE_LEAVES)
     tree, field = tree_field(described.points, classes, leaves, binary=binary)
+    if described.texture:
+        field = replace(field, betas=np.full_like(field.betas, _TEXTURE_BETA))
     model = TreeModel(
         described.features,
         field,
@@ -88,33 +68,13 @@ def fitted(
         dtype_code(raster),
         described.light,
         evens_light=len(classes) > 1,
+        texture=described.texture,
     )
-    return Fit(model, tree, len(classes))
-
-
-def _with_rare_pixels(
-    raster: Raster, described: Description, classes: Classes, progress: Progress
-) -> Description | None:
-    """With more patches where a survey finds a few pixels far from every class."""
-    points, found = (
-        described.points,
-        survey(raster, SURVEY_PIXELS, progress.part(0, 0.5)),
-    )
-    features = described.features(found.values).T
-    if described.light:
-        offsets, gains = described.light.at(found.points[1:])
-        features = (features - offsets) / gains[:, None]
-    moments = Moments.of(points.pixels, classes.labels, len(classes), points.weights)
-    gaussians, limit = Gaussians.shrunk(moments), _FAR + 2 * features.shape[1]
-    far = gaussians.misfit(features.T) > limit
-    if not _RARE_SHARE[0] < far.mean() < _RARE_SHARE[1]:
-        return None
-    rare = Survey(found.values[:, far], found.points[:, far], found.weight)
-    places = spread(raster, rare, _RARE_PATCHES, seed=0)
-    added = patches_at(raster, places, described.sample.pixels, progress.part(0.5, 1))
-    richer = described.of_other(described.sample.joined(added))
-    is_far = gaussians.misfit(richer.points.pixels.T) > limit
-    shares = far.mean() / max(is_far.sum(), 1), 1 / max((~is_far).sum(), 1)
-    return replace(
-        richer, points=replace(richer.points, weights=np.where(is_far, *shares))
+    # Class c's first leaf is c + 1.
+    nodes = tree.owners(len(classes))[1 : len(numbers) + 1]
+    return Fit(
+        model,
+        tree,
+        len(classes),
+        dict(zip(nodes.tolist(), numbers.tolist(), strict=True)),
     )

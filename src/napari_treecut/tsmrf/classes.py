@@ -13,7 +13,7 @@ from napari_treecut.tsmrf.splitting import grow, propose
 
 OVERSPLIT = 32
 """The groups among which modes are sought, and so the most that can be found."""
-LARGE_GAIN = 0.25
+LARGE_GAIN = 0.2
 """A split that explains this share of all variance is made even with no valley."""
 
 ROUNDS = 2
@@ -28,6 +28,17 @@ class Classes:
     """Each point's class, from 0."""
     modes: Array
     """Each class's mode. Classes of one mode have no valley between them."""
+    gaussians: Gaussians
+    owners: Array
+    """Each Gaussian's class."""
+
+    @classmethod
+    def of(cls, points: Points, labels: Array, modes: list[int]) -> "Classes":
+        """With one Gaussian each."""
+        moments = Moments.of(points.pixels, labels, len(modes), points.weights)
+        return cls(
+            labels, np.array(modes), Gaussians.shrunk(moments), np.arange(len(modes))
+        )
 
     def __len__(self) -> int:
         return len(self.modes)
@@ -42,12 +53,12 @@ def find_classes(points: Points) -> Classes:
     )
     modes = list(range(labels.max() + 1))
     if len(modes) == 1 and not has_structure(points):
-        return Classes(labels, np.array(modes))
-    total = np.trace(Moments.of(values, labels * 0, 1, weights).pooled)
+        return Classes.of(points, labels, modes)
+    total = np.trace(Moments.of(points.pixels, labels * 0, 1, weights).pooled)
     while True:
         finer, splits = grow(values, weights, labels, len(modes) + 1)
         if not splits or (len(modes) > 1 and splits[0].gain < LARGE_GAIN * total):
-            return Classes(labels, np.array(modes))
+            return Classes.of(points, labels, modes)
         labels = finer
         modes.append(modes[splits[0].group])
 

@@ -14,6 +14,7 @@ MAX_COMPONENTS = 12
 
 _MAX_BEND = 10.0
 _LEAST_BEND = 0.5
+_BULK = 0.97
 _LEAST_COHERENCE = 0.04
 _LEAST_SHARE = 3e-4
 
@@ -39,6 +40,16 @@ class Features:
         centre = own.mean(axis=1)
         projection = _components(own - centre[:, None], around - centre[:, None])
         return cls(scaling, bends, projection, -projection @ centre)
+
+    @classmethod
+    def isometric(cls, sample: Sample, scaling: Scaling) -> tuple["Features", float]:
+        """Plain principal components; and the scaled length that their 1 stands for."""
+        own = scaling(sample.values.take(sample.centres, axis=1)).astype(float)
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(own, bias=True)))
+        unit = float(np.sqrt(max(variances.sum(), 0))) or 1.0
+        projection = _brighter_up(axes.T[::-1][:MAX_COMPONENTS]) / unit
+        straight = np.zeros(len(own), np.float32)
+        return cls(scaling, straight, projection, -projection @ own.mean(axis=1)), unit
 
     def __call__(self, values: Array) -> Array:
         """Float32 components of an array with channels first."""
@@ -69,21 +80,24 @@ def _noise_slopes(own: Array, around: Array) -> Array:
     Photon noise and speckle grow so. Left as they are, they would make many
     classes of the bright parts and one of the dark ones.
     """
+    levels = np.maximum(np.float32(0.8) * around + np.float32(0.2) * own, 0)
+    # The brightest few may be thin lines or spots, whose contrast is no noise.
+    top = int(_BULK * (levels.shape[1] - 1))
+    noise = np.abs(own - around) * (around <= np.partition(around, top)[:, top, None])
     slopes = np.zeros(len(own))
-    _fit_noise(own, around, slopes)
+    _fit_noise(levels, noise, slopes)
     return np.where(slopes < _LEAST_BEND, 0, slopes).round(2).astype(np.float32)
 
 
 @vector_kernel
-def _fit_noise(own: Array, around: Array, slopes: Array) -> None:
+def _fit_noise(levels: Array, noises: Array, slopes: Array) -> None:
     """Regress |noise| on the level, weighting by the inverse of the fitted noise²."""
-    for channel in range(len(own)):
+    for channel in range(len(levels)):
         slope = 0.0
         for _ in range(3):
             total = x = xx = y = xy = 0.0
-            for i in range(own.shape[1]):
-                level = max(0.8 * around[channel, i] + 0.2 * own[channel, i], 0.0)
-                noise = abs(own[channel, i] - around[channel, i])
+            for i in range(levels.shape[1]):
+                level, noise = levels[channel, i], noises[channel, i]
                 # Padding and saturation say nothing of the noise.
                 weight = (noise > 0) / (1 + slope * level) ** 2
                 total += weight
@@ -120,9 +134,13 @@ def _components(own: Array, around: Array) -> Array:
         variances[::-1][:MAX_COMPONENTS] / 2,
         axes.T[::-1][:MAX_COMPONENTS],
     )
-    axes = axes * np.where(axes.sum(axis=1) < 0, -1, 1)[:, None] * gains
+    axes = _brighter_up(axes) * gains
     totals = (axes @ own).var(axis=1)
     least = np.maximum(_LEAST_COHERENCE * totals, _LEAST_SHARE * variances.sum())
     # With no structure at all, the noise is all that a forced split can go by.
     kept = variances > least if variances[0] > least[0] else np.arange(len(axes)) < 3
     return np.asarray(axes[kept] / (np.sqrt(totals[kept].sum()) or 1))
+
+
+def _brighter_up(axes: Array) -> Array:
+    return np.where(axes.sum(axis=1, keepdims=True) < 0, -axes, axes)

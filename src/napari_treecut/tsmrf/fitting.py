@@ -8,7 +8,7 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.scaling import Scaling
 from napari_treecut.core.threads import one_blas_thread
-from napari_treecut.tsmrf import best
+from napari_treecut.tsmrf import best, paper
 from napari_treecut.tsmrf.classes import Classes
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.model import TreeModel, dtype_code
@@ -26,30 +26,32 @@ def fit(
     binary: bool,
 ) -> Fit:
     """Fit TS-MRF/B if ``binary``, and else TS-MRF/K."""
-    with one_blas_thread():
-        reading = 0.8 if raster.is_lazy else 0.2
-        sample = draw(raster, options.seed, progress.part(0, reading))
-        described, classes = best.classify(raster, sample, progress.part(reading, 1))
-        return best.fitted(
-            raster, described, classes, options.n_classes or 0, binary=binary
+    published = options.preset == "paper"
+    if published and (scribbles or options.features == "texture"):
+        raise ValueError(
+            "The published TS-MRF knows neither scribbles nor texture: use preset='best'."
         )
+    reading = 0.8 if raster.is_lazy else 0.1
+    with one_blas_thread():
+        sample = draw(raster, options.seed, progress.part(0, reading))
+        progress = progress.part(reading, 1)
+        if published:
+            return paper.fit(raster, sample, options, progress)
+        return best.fit(raster, sample, options, scribbles, progress, binary=binary)
 
 
-def divide(
-    raster: Raster, parts: int, progress: Progress, whole: Raster | None = None
-) -> Fit:
+def divide(raster: Raster, parts: int, progress: Progress, whole: Raster) -> Fit:
     """A binary tree over a raster that is masked down to one leaf of the ``whole``.
 
     It has that many leaves, unless the pixels are too few or too alike.
     """
     with one_blas_thread():
         # The scaling is the whole image's, which ``rescale`` can find again in another.
-        everywhere = draw(whole or raster, 0, progress.part(0, 0.3))
-        scaling = Scaling.fit(everywhere.despeckled())
+        scaling = Scaling.fit(draw(whole, 0, progress.part(0, 0.3)).despeckled())
         sample = draw(raster, 0, progress.part(0.3, 1))
         features = Features.fit(sample, scaling)
         points = Points.of(sample, features(sample.values))
-        one = Classes(np.zeros(len(points), np.intp), np.zeros(1, np.intp))
+        one = Classes.of(points, np.zeros(len(points), np.intp), [0])
         tree, field = tree_field(points, one, parts, binary=True)
     model = TreeModel(features, field, raster.spacing, dtype_code(raster), partial=True)
     return Fit(model, tree, tree.n_leaves)

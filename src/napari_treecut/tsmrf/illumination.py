@@ -43,11 +43,11 @@ class Illumination:
 
 def estimate(points: Points, places: Array, extent: Triple) -> Illumination | None:
     """The field at ZYX ``places``, if it makes the classes clearly narrower."""
-    long = np.array(extent) >= (8, _LEAST_SIDE, _LEAST_SIDE)
+    long = _long_axes(extent)
     degree = _DEGREE - long.all()
     ranges = (range(degree + 1 if is_long else 1) for is_long in long)
     powers = np.array([p for p in itertools.product(*ranges) if 0 < sum(p) <= degree])
-    first, second = _pairs(points.flatness, places, extent, long)
+    first, second = pairs(points.flatness, places, extent)
     if not len(powers) or len(first) < _LEAST_PAIRS_PER_TERM * len(powers):
         return None
     terms = _terms(places, extent, powers)
@@ -75,10 +75,13 @@ def _terms(points: Array, extent: Triple, powers: Array) -> Array:
     return np.array([z[i] * y[j] * x[k] for i, j, k in powers])
 
 
-def _pairs(
-    flatness: Array, places: Array, extent: Triple, long: Array
-) -> tuple[Array, Array]:
+def _long_axes(extent: Triple) -> Array:
+    return np.array(extent) >= (8, _LEAST_SIDE, _LEAST_SIDE)
+
+
+def pairs(flatness: Array, places: Array, extent: Triple) -> tuple[Array, Array]:
     """Points a twentieth of the image apart: the flattest in each cell of a grid."""
+    long = _long_axes(extent)
     cells = np.where(long, 16 if long.all() else 60, 1)
     lag = 1 if long.all() else 3
     index = (2 * places + 1) * cells[:, None] // (2 * np.array(extent)[:, None])

@@ -13,7 +13,8 @@ from napari_treecut.core.raster import Block, Raster
 from napari_treecut.core.scaling import Scaling
 from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.core.tiles import Triple
-from napari_treecut.tsmrf import illumination, potts, storage
+from napari_treecut.tsmrf import potts, storage
+from napari_treecut.tsmrf.description import Description
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.field import PULL, TreeField
 from napari_treecut.tsmrf.illumination import Illumination
@@ -58,11 +59,13 @@ class TreeModel:
     def label(self, block: Block) -> Array:
         if not block.valid.any():
             return np.zeros(block.valid.shape, np.uint16)
-        leaves = self.field.label(*self._sites(block))
+        field = self.field
+        if (step := max(block.step)) > 1:
+            # Zoomed out, neighbours are far apart and say less about each other.
+            field = replace(field, betas=field.betas / step**0.5)
+        leaves = field.label(*self._sites(block))
         return (
-            self.texture.to_pixels(leaves, block.valid, smooth=True)
-            if self.texture
-            else leaves
+            self.texture.label_pixels(leaves, block.valid) if self.texture else leaves
         )
 
     def confidence(self, block: Block, shown: Array, classes: Array) -> Array:
@@ -78,7 +81,7 @@ class TreeModel:
         odds = np.exp(energies - energies.max(axis=0))
         sure = (odds * (flat == numbers[:, None])).sum(axis=0) / odds.sum(axis=0)
         sure = lattice.inside(sure)
-        return self.texture.to_pixels(sure, block.valid) if self.texture else sure
+        return self.texture.to_pixels(sure, shown.shape) if self.texture else sure
 
     def transfer(self, raster: Raster, rescale: bool, progress: Progress) -> Self:
         if self.partial and not rescale:
@@ -108,10 +111,6 @@ class TreeModel:
         model.field.check(len(model.features.projection))
         return model
 
-    def misfits(self, features: Array) -> Array:
-        """Whether each pixel, of components by pixels, fits no leaf."""
-        return self.field.gaussians.misfit(features) > MISFIT + 2 * len(features)
-
     @cached_property
     def _input(self) -> Features:
         return self.texture.features if self.texture else self.features
@@ -119,8 +118,12 @@ class TreeModel:
     def _sites(self, block: Block) -> tuple[Array, Array, tuple[float, ...]]:
         """The features, validity and spacing of what the field labels."""
         if self.texture:
-            cells, valid = self.texture.cells(block)
-            return self.features(cells), valid, self.texture.cell_spacing(self.spacing)
+            cells, shares = self.texture.cells(block)
+            return (
+                self.features(cells),
+                shares > 0,
+                self.texture.cell_spacing(self.spacing),
+            )
         features = self.features(block.values)
         if self.light:
             features = self.light.correct(features, block.positions)
@@ -149,16 +152,16 @@ class TreeModel:
 
     def _lit(self, sample: Sample, raster: Raster) -> Self:
         """With the light of another image, if most of that image then fits a class."""
-        points, light = Points.of(sample, self.features(sample.values)), None
+        points = Points.of(sample, self.features(sample.values))
+        described = Description(sample, self.features, points)
         if self.evens_light:
-            light = illumination.estimate(points, sample.points[1:], raster.shape[1:])
-        if light:
-            points = points.corrected(*light.at(sample.points[1:]))
-        if self.misfits(points.pixels.T).mean() > 0.5:
+            described = described.under_even_light(raster)
+        distances = self.field.gaussians.misfit(described.points.pixels.T)
+        if np.median(distances) > MISFIT + 2 * len(self.features.projection):
             found = Scaling.fit(sample.despeckled())
             cause = "most of its pixels fit no class"
             raise ValueError(_misfit_message(found, self.features.scaling, cause))
-        return replace(self, light=light)
+        return replace(self, light=described.light)
 
 
 def dtype_code(raster: Raster) -> int:

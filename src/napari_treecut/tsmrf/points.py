@@ -13,8 +13,6 @@ from napari_treecut.tsmrf.sample import Sample
 _PATCH_AREA = 10
 # A line one pixel wide, or a spot of 2×2, has this many like neighbours.
 _LEAST_LIKE = 3
-RA = 1.3
-RB = 3.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,34 +27,41 @@ class Points:
     """The mean of the patch's far neighbours."""
     flatness: Array
     """Near 0 on a slope between two classes; near 1 inside one, or on a thin line."""
+    thin: Array
+    """Whether the pixel lies on a line or spot that fills little of its patch."""
     weights: Array
     """The share of the image that each stands for."""
+    volume: bool
     redundancy: float
     """How many points make one independent value."""
 
     @classmethod
-    def of(cls, sample: Sample, features: Array, *, edges: bool = True) -> "Points":
-        """From the features of the sample's pool. ``edges=False`` takes plain means."""
+    def of(cls, sample: Sample, features: Array) -> "Points":
+        """From the features of the sample's pool."""
         pool = np.ascontiguousarray(features, np.float32)
         own = pool.take(sample.centres, axis=1)
         rim = pool.take(sample.ring(4 if sample.shape[0] == 1 else 3).T, axis=1)
         distances = sum((far - near) ** 2 for far, near in zip(rim, own, strict=True))
         # About where the noise ends, given the quartile of its steps and its dimensions.
-        reach = float(np.quantile(distances, 0.75)) * (RA + RB / len(pool))
+        reach = float(np.quantile(distances, 0.75)) * (1.3 + 3.2 / len(pool))
         offsets = sample.offsets.T
         ramps = offsets / np.maximum((offsets**2).sum(axis=1, keepdims=True), 1)
         ramps = np.ascontiguousarray(ramps, np.float32)
+        adjacent = (np.abs(offsets).max(axis=0) == 1).astype(np.float32)
         pixels = np.ascontiguousarray(own.T, float)
         means, slopes = np.zeros_like(pixels), np.zeros(len(pixels))
+        thin = np.zeros(len(pixels), bool)
         _local_means(
-            pool, sample.members, reach if edges else 1e30, ramps, pixels, means, slopes
+            pool, sample.members, reach, ramps, adjacent, pixels, means, slopes, thin
         )
         return cls(
             pixels,
             means,
             rim.mean(axis=1, dtype=float).T,
             1 / (1 + slopes / (np.median(slopes) + 1e-9)) ** 2,
+            thin,
             np.full(len(pixels), 1 / len(pixels)),
+            sample.shape[0] > 1,
             max(1.0, _PATCH_AREA * len(pixels) / sample.pixels),
         )
 
@@ -82,9 +87,11 @@ def _local_means(
     members: Array,
     reach: float,
     ramps: Array,
+    adjacent: Array,
     pixels: Array,
     means: Array,
     slopes: Array,
+    thin: Array,
 ) -> None:
     """Average each patch, without its centre and without what lies past an edge.
 
@@ -109,11 +116,13 @@ def _local_means(
             for j in range(places):
                 to_own[j] += (patch[k, j] - own) ** 2
                 to_mean[j] += (patch[k, j] - mean) ** 2
-        like = 0
+        like = touching = 0
         for j in range(places):
             used[j] = usable[j] * (to_own[j] < to_mean[j])
             like += used[j] > 0
-        sided = apart > reach and like >= _LEAST_LIKE
+            touching += used[j] * adjacent[j] > 0
+        sided = apart > reach and like >= _LEAST_LIKE and touching >= 2
+        thin[i] = sided and 2 * like < places
         if not sided:
             for j in range(places):
                 distance = to_mean[j] if apart > reach else to_own[j]

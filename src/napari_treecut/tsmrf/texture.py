@@ -1,6 +1,200 @@
-from dataclasses import dataclass
+"""Texture: the energy of first and second differences, in cells of a few pixels."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.core.raster import Block, Raster
+from napari_treecut.core.threads import kernel, vector_kernel
+from napari_treecut.core.tiles import Triple
+from napari_treecut.tsmrf.features import Features
+
+CELL = 4
+STEPS = (1, 2, 4)
+
+_MAX_COMPONENTS = 3
+# Of a total deviation of 1: flat areas are alike, however flat they are.
+_LEAST_ENERGY = 0.01
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Texture:
-    pass
+    features: Features
+    cell: Triple
+    """In pixels, and about as long as it is wide."""
+
+    @classmethod
+    def of(cls, features: Features, raster: Raster) -> "Texture":
+        sides = zip(raster.shape[1:], raster.spacing, strict=True)
+        cell = (
+            max(1, CELL >> round(np.log2(step))) if n > 1 else 1 for n, step in sides
+        )
+        first = slice(_MAX_COMPONENTS)
+        few = replace(
+            features, projection=features.projection[first], shift=features.shift[first]
+        )
+        return cls(few, tuple(cell))
+
+    @property
+    def halo(self) -> Triple:
+        """Whole cells, so that all tiles share one grid of them."""
+        return tuple((8 if self.cell[0] == 1 else 4) * side for side in self.cell)
+
+    @property
+    def n_means(self) -> int:
+        return len(self.features.projection)
+
+    @property
+    def n_planes(self) -> int:
+        return self.n_means + 2 * len(STEPS) * len(self._directions)
+
+    def cell_spacing(self, spacing: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(
+            max(1.0, s * n / CELL) for s, n in zip(spacing, self.cell, strict=True)
+        )
+
+    def cells(self, block: Block) -> tuple[Array, Array]:
+        """Each cell's mean components and then its log energies; and its valid share."""
+        components = self.features(block.values) * block.valid
+        counts = self._sums(block.valid.astype(np.float32))
+        planes = [self._sums(plane) / np.maximum(counts, 1) for plane in components]
+        margins = np.where(np.array(self.cell) > 1, STEPS[-1], 0)[:, None]
+        image = np.pad(components[0], margins, "reflect")
+        known = np.pad(block.valid, margins, "reflect").astype(np.float32)
+        for step in STEPS:
+            smoothed = image.copy()
+            reach = np.maximum(step * np.array(self.cell) // CELL, 1)
+            share = np.float32(1 / (2 * len(self._directions) + 2))
+            for direction in self._directions:
+                rows = np.zeros(
+                    (3, *counts.shape[:2], block.valid.shape[2]), np.float32
+                )
+                _differences(
+                    image,
+                    known,
+                    margins[:, 0].copy(),
+                    direction * reach,
+                    np.array(self.cell),
+                    share,
+                    smoothed,
+                    rows,
+                )
+                planes += _log_means(*_row_sums(rows, self.cell[2], axis=3))
+            image = smoothed
+        return np.array(planes), counts / np.prod(self.cell)
+
+    def to_cells(self, pixels: Array) -> Array:
+        return pixels[tuple(slice(None, None, side) for side in self.cell)]
+
+    def to_pixels(self, cells: Array, shape: Triple) -> Array:
+        for axis, side in enumerate(self.cell):
+            cells = cells.repeat(side, axis)
+        return cells[tuple(map(slice, shape))]
+
+    def label_pixels(self, cells: Array, valid: Array) -> Array:
+        """The cells' labels at each pixel, with borders that show no steps."""
+        labels = np.zeros(valid.shape, np.uint16)
+        _vote(np.pad(cells, 1, "edge"), np.array(self.cell), valid, labels)
+        return labels
+
+    @property
+    def _directions(self) -> list[Array]:
+        """The axes, and the diagonals between two axes."""
+        steps = itertools.product(
+            *((-1, 0, 1) if side > 1 else (0,) for side in self.cell)
+        )
+        return [np.array(s) for s in steps if s > (0, 0, 0) and np.abs(s).sum() <= 2]
+
+    def _sums(self, plane: Array) -> Array:
+        for axis, side in enumerate(self.cell):
+            plane = _row_sums(plane, side, axis)
+        return plane
+
+
+def _row_sums(array: Array, side: int, axis: int) -> Array:
+    """Over runs of ``side`` along an axis, of which the last may be cut short."""
+    along = np.moveaxis(array, axis, 0)
+    total = along[::side].copy(order="K")
+    for first in range(1, side):
+        total[: len(along[first::side])] += along[first::side]
+    return np.moveaxis(total, 0, axis)
+
+
+def _log_means(counts: Array, *sums: Array) -> list[Array]:
+    """A cell with no difference to go by gets the mean of its whole block."""
+    means = (
+        (s + 1e-3 * s.sum() / max(counts.sum(), 1)) / (counts + 1e-3) for s in sums
+    )
+    return [np.log(mean + np.float32(_LEAST_ENERGY)) for mean in means]
+
+
+@vector_kernel
+def _differences(
+    image: Array,
+    known: Array,
+    margin: Array,
+    offset: Array,
+    cell: Array,
+    share: np.float32,
+    smoothed: Array,
+    rows: Array,
+) -> None:
+    """Sum the count, |second| and |first| differences along Z and Y into ``rows``.
+
+    Also adds a share of the second difference to ``smoothed``, for the next scale.
+    """
+    dz, dy, dx, left = offset[0], offset[1], offset[2], margin[2]
+    here, ahead, behind = np.uint64(left), np.uint64(left + dx), np.uint64(left - dx)
+    work = np.empty((3, rows.shape[3]), np.float32)
+    for z in range(margin[0], image.shape[0] - margin[0]):
+        for y in range(margin[1], image.shape[1] - margin[1]):
+            for x in range(np.uint64(rows.shape[3])):
+                a, b = (
+                    image[z + dz, y + dy, ahead + x],
+                    image[z - dz, y - dy, behind + x],
+                )
+                own = image[z, y, here + x]
+                weight = (
+                    known[z + dz, y + dy, ahead + x] * known[z - dz, y - dy, behind + x]
+                )
+                weight *= known[z, y, here + x]
+                work[0, x] = weight
+                work[1, x] = weight * (a + b - own - own)
+                work[2, x] = weight * (a - b)
+            for x in range(np.uint64(rows.shape[3])):
+                smoothed[z, y, here + x] += share * work[1, x]
+            layer, row = (z - margin[0]) // cell[0], (y - margin[1]) // cell[1]
+            for kind in range(3):
+                for x in range(rows.shape[3]):
+                    rows[kind, layer, row, x] += abs(work[kind, x])
+
+
+@kernel
+def _vote(padded: Array, cell: Array, valid: Array, labels: Array) -> None:
+    """Give each pixel the label with most weight among the 8 cells around it."""
+    found, weights = np.empty(8, np.uint16), np.empty(8)
+    for z in range(valid.shape[0]):
+        at_z = (z + 0.5) / cell[0] + 0.5
+        for y in range(valid.shape[1]):
+            at_y = (y + 0.5) / cell[1] + 0.5
+            for x in range(valid.shape[2]):
+                at_x = (x + 0.5) / cell[2] + 0.5
+                best, corners = 0.0, 8 if cell[0] > 1 else 4
+                for c in range(corners if valid[z, y, x] else 0):
+                    k, j, i = (
+                        int(at_z) + (c >> 2),
+                        int(at_y) + (c >> 1 & 1),
+                        int(at_x) + (c & 1),
+                    )
+                    found[c] = padded[k, j, i]
+                    weight = (
+                        (1 - abs(at_z - k)) * (1 - abs(at_y - j)) * (1 - abs(at_x - i))
+                    )
+                    first = 0
+                    while found[first] != found[c]:
+                        first += 1
+                    weights[first] = weight + (weights[first] if first < c else 0)
+                    if found[c] and weights[first] > best:
+                        best, labels[z, y, x] = weights[first], found[c]

@@ -13,15 +13,18 @@ from napari_treecut.tsmrf.gaussians import Gaussians, Moments
 from napari_treecut.tsmrf.points import Points
 from napari_treecut.tsmrf.splitting import Split, grow
 
-BETA_PER_NOISE = 22.0
+BETA_PER_NOISE = 16.0
 """A split's β over its noise variance, when that is measured in squared gaps."""
 LEAST_BETA = 0.15
 MOST_BETA = 1.5
 MOST_BETA_IN_CLASS = 0.5
 """With no valley, a split's fine detail is likelier the image's than the noise's."""
-PIXEL_LIMIT = 7.0
+PIXEL_LIMIT = 7.5
 """Under the pull of all neighbours, so no lone pixel differs; a thin line can."""
-LEVELS = 2
+BETA_SHARE_IN_VOLUME = 0.4
+"""26 neighbours average more noise away than 8."""
+THIN = 0.3
+"""A class with this share of its pixels on lines and spots is barely smoothed."""
 
 
 def tree_field(
@@ -41,13 +44,12 @@ def tree_field(
 
     pixels = Moments.of(points.pixels, labels, leaves, points.weights)
     parts = Gaussians.shrunk(replace(pixels, means=means.means))
-    wholes = Gaussians.shrunk(pixels.joined(in_class))
     has_leaf = leaf_members(tree)
     has_class = has_leaf @ in_class.T > 0
-    # One Gaussian tells a class from others better than its leaves, cut from its noise.
+    # A class's own Gaussians tell it from others better than its leaves, cut from noise.
     above = (has_class @ in_class.sum(axis=1) == has_leaf.sum(axis=1))[:, None]
-    members = np.hstack([has_leaf & ~above, has_class & above])
-    gaussians = parts.joined(wholes)
+    members = np.hstack([has_leaf & ~above, has_class[:, classes.owners] & above])
+    gaussians = parts.joined(classes.gaussians)
 
     steps = _narrowest_steps(tree, members, gaussians)
     between = has_class.sum(axis=1) > 1
@@ -55,11 +57,17 @@ def tree_field(
         points.pixels - points.means, labels, leaves, points.flat_weights
     )
     betas = _betas(steps, noise.joined(has_leaf).covariances, between)
+    if points.volume:
+        betas *= BETA_SHARE_IN_VOLUME
     if not binary:
-        tree, betas = _folded(tree, betas, _gaps(steps, wholes, between))
+        tree, betas = _folded(tree, betas, _gaps(steps, classes.gaussians, between))
     splits = TreeField.splits_of(tree)
+    thin = np.bincount(labels, points.weights * points.thin, leaves)
+    is_thin = above[:, 0] & (has_leaf @ thin > THIN * (has_leaf @ means.weights))
+    betas[splits[is_thin[splits[:, 2:]].any(axis=1), 1]] = LEAST_BETA
+    levels = 1 if points.volume else 2
     return tree, TreeField(
-        gaussians, members, splits, betas, PIXEL_LIMIT, LEVELS, tree.root
+        gaussians, members, splits, betas, PIXEL_LIMIT, levels, tree.root
     )
 
 

@@ -1,0 +1,198 @@
+"""Describes a sample by its texture, and decides whether an image needs that."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.raster import Raster
+from napari_treecut.core.scaling import Scaling
+from napari_treecut.core.threads import thread_map
+from napari_treecut.core.tiles import Window
+from napari_treecut.tsmrf.features import Features
+from napari_treecut.tsmrf.illumination import pairs
+from napari_treecut.tsmrf.points import Points
+from napari_treecut.tsmrf.sample import PATCHES, Sample
+from napari_treecut.tsmrf.texture import Texture
+from napari_treecut.tsmrf.windows import window_shape, windows_at
+
+LAG = 6
+"""In cells: a texture is alike over this distance, and a single object is not."""
+SIGMA = 3.0
+"""In cells: the width of the mean in which textures are told apart."""
+
+_PROBE_SIGMA = 1.5
+_COMPONENTS = 8
+_WHOLE_PIXELS = 2**20
+_PROBE_PIXELS = 2**18
+_COHERENT_VALUES = 0.52
+_FLEETING = (0.14, 0.28)
+_ADVANTAGE = 1.7
+
+
+@dataclass(frozen=True, eq=False)
+class CellSample:
+    """The texture cells of some windows."""
+
+    windows: list[Window]
+    values: Array
+    """Planes by windows by ZYX."""
+    shares: Array
+    """The valid share of each cell; 0 past the end of a short window."""
+
+    @classmethod
+    def read(
+        cls, raster: Raster, texture: Texture, windows: list[Window], progress: Progress
+    ) -> "CellSample":
+        found = thread_map(lambda window: texture.cells(raster.read(window)), windows)
+        parts = list(progress.track(found, len(windows)))
+        shape = np.max([shares.shape for _, shares in parts], axis=0)
+        values = np.zeros((texture.n_planes, len(parts), *shape), np.float32)
+        shares = np.zeros(values.shape[1:], np.float32)
+        for window, (planes, share) in enumerate(parts):
+            box = tuple(map(slice, share.shape))
+            values[:, window, *box], shares[window, *box] = planes, share
+        return cls(windows, values, shares)
+
+    @cached_property
+    def valid(self) -> Array:
+        return self.shares > 0
+
+    def smoothed(self, planes: Array, sigma: float) -> Array:
+        """A Gaussian mean over the valid cells of each window."""
+        both = np.concatenate([planes * self.shares, self.shares[None]])
+        for axis in (2, 3, 4):
+            if (side := both.shape[axis]) > 1:
+                steps = np.subtract.outer(*[np.arange(side, dtype=np.float32)] * 2)
+                weights = np.exp(-0.5 * (steps / sigma) ** 2) * (abs(steps) < 4 * sigma)
+                both = np.moveaxis(np.moveaxis(both, axis, -1) @ weights, -1, axis)
+        return np.asarray(both[:-1] / np.maximum(both[-1], 1e-6))
+
+    def coherent_axes(self, planes: Array) -> tuple[Array, Array]:
+        """The axes along which cells stay most alike over ``LAG``, as rows.
+
+        Also returns each axis's share of variance that does not last so far.
+        """
+        steps = []
+        for axis in (1, 2, 3):
+            valid, along = (
+                np.moveaxis(self.valid, axis, 0),
+                np.moveaxis(planes, axis + 1, 1),
+            )
+            steps.append(
+                (along[:, LAG:] - along[:, :-LAG])[:, valid[LAG:] & valid[:-LAG]]
+            )
+        changes = np.hstack(steps).astype(float)
+        total = np.atleast_2d(np.cov(planes[:, self.valid], bias=True))
+        ridge = np.eye(len(total)) * (1e-3 * total.trace() / len(total) + 1e-9)
+        local = changes @ changes.T / (2 * changes.shape[1]) if changes.size else total
+        whiten = np.linalg.inv(np.linalg.cholesky(total + ridge))
+        fleeting, axes = np.linalg.eigh(whiten @ (local + ridge) @ whiten.T)
+        return axes.T @ whiten, fleeting
+
+    def find(self, points: Array, texture: Texture) -> Array:
+        """The flat index of the cell at each TZYX point, or -1."""
+        found = np.full(points.shape[1], -1)
+        for index, window in enumerate(self.windows):
+            offsets = points[1:] - np.array(window.start)[:, None]
+            inside = (offsets >= 0) & (offsets < np.array(window.shape)[:, None])
+            here = inside.all(axis=0) & (points[0] == window.frame)
+            cells = offsets[:, here] // np.array(texture.cell)[:, None]
+            found[here] = np.ravel_multi_index((index, *cells), self.valid.shape)
+        return found
+
+
+def is_needed(
+    raster: Raster, texture: Texture, sample: Sample, points: Points, progress: Progress
+) -> bool:
+    """Whether texture stays alike over a distance where the values do not."""
+    if min(raster.shape[2:]) < 4 * LAG * texture.cell[2]:
+        return False
+    variance = points.pixels.var(axis=0).sum() + 1e-12
+    grain = np.median(((points.pixels - points.rims) ** 2).sum(axis=1)) / variance
+    if _coherence(raster, sample, points) >= min(_COHERENT_VALUES, 10 * grain):
+        return False
+    windows = _windows(raster, sample.points, _PROBE_PIXELS, count=16)
+    cells = CellSample.read(raster, texture, windows, progress)
+    planes = cells.smoothed(cells.values, _PROBE_SIGMA / (1 + raster.is_volume))
+    of_values = cells.coherent_axes(planes[: texture.n_means])[1][0]
+    of_energies = cells.coherent_axes(planes[texture.n_means :])[1][0]
+    # Crowded borders pass for texture too, so an image with little grain needs more proof.
+    allowed = min(_FLEETING[0] + grain / 2, _FLEETING[1])
+    return bool(of_energies < min(allowed, of_values / _ADVANTAGE))
+
+
+def _coherence(raster: Raster, sample: Sample, points: Points) -> float:
+    """The correlation of the values at a twentieth of the image's side."""
+    first, second = pairs(np.zeros(len(points)), sample.points[1:], raster.shape[1:])
+    changes = ((points.means[first] - points.means[second]) ** 2).sum()
+    unrelated = 2 * len(first) * points.means.var(axis=0).sum()
+    return float(1 - changes / unrelated) if unrelated > 1e-9 else 1.0
+
+
+def describe(
+    raster: Raster, texture: Texture, sample: Sample, marked: Array, progress: Progress
+) -> tuple[Features, Points, Array]:
+    """The features of the cells, and points for a fit.
+
+    The last points are those ``marked`` TZYX places for which the mask returned is true.
+    """
+    windows = _windows(raster, sample.points, _WHOLE_PIXELS, count=32)
+    extra = _windows(raster, marked, _WHOLE_PIXELS, count=32)
+    windows += [window for window in extra if window not in windows]
+    cells = CellSample.read(raster, texture, windows, progress)
+    features = _features(cells)
+    planes = features(cells.values)
+    means = cells.smoothed(planes, SIGMA)
+    slopes = np.zeros(cells.valid.shape)
+    for axis in np.flatnonzero(np.array(means.shape[2:]) > 1):
+        slopes += (np.gradient(means, axis=axis + 2) ** 2).sum(axis=0)
+    every = np.flatnonzero(cells.valid)
+    at_marks = cells.find(marked, texture)
+    picks = np.append(
+        every[:: math.ceil(len(every) / PATCHES)], at_marks[at_marks >= 0]
+    )
+    own, around = (
+        a.reshape(len(a), -1).T[picks].astype(float) for a in (planes, means)
+    )
+    flatness = (
+        1 / (1 + slopes.ravel()[picks] / (np.median(slopes[cells.valid]) + 1e-9)) ** 2
+    )
+    # Wide means mix the textures far from a border, so those points count less.
+    weights = flatness**0.25
+    points = Points(
+        pixels=own,
+        means=around,
+        rims=around,
+        flatness=flatness,
+        thin=np.zeros(len(picks), bool),
+        weights=weights / weights.sum(),
+        volume=raster.is_volume,
+        redundancy=max(1.0, math.pi * SIGMA**2 * len(picks) / len(every)),
+    )
+    return features, points, at_marks >= 0
+
+
+def _windows(raster: Raster, points: Array, pixels: int, count: int) -> list[Window]:
+    """Whole frames if a few of them fill the budget, and else parts."""
+    frame = math.prod(raster.shape[1:])
+    if frame <= pixels and max(raster.shape[1:]) <= 2048:
+        return windows_at(raster, points, raster.shape[1:], max(pixels // frame, 4))
+    count //= 4 if raster.is_volume else 1
+    return windows_at(raster, points, window_shape(raster, pixels // count), count)
+
+
+def _features(cells: CellSample) -> Features:
+    """The most lasting components, each the larger the longer it lasts."""
+    scaling = Scaling.fit(cells.values[:, cells.valid])
+    smoothed = cells.smoothed(scaling(cells.values), SIGMA)
+    axes, fleeting = cells.coherent_axes(smoothed)
+    axes = (axes / np.maximum(fleeting, 0.01)[:, None] ** 0.75)[:_COMPONENTS]
+    axes *= np.where(axes[:, :1] < 0, -1, 1)
+    projected = axes @ smoothed[:, cells.valid]
+    scale = np.sqrt(projected.var(axis=1).sum()) or 1
+    straight = np.zeros(len(cells.values), np.float32)
+    return Features(scaling, straight, axes / scale, -projected.mean(axis=1) / scale)
