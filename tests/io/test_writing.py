@@ -297,3 +297,21 @@ def test_neighbouring_chunks_share_the_chunks_of_their_source(tmp_path):
     write_labels(tmp_path / "a.npy", lazy, Geometry("YX", labels.shape), CLASSES)
     np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), labels)
     assert len(calls) == source.npartitions
+
+
+def test_control_points_carry_over(tmp_path, save_map):
+    corners = [(0, 0, 10, 50), (0, 30, 10.3, 50.1), (20, 0, 10.1, 49.8)]
+    points = [rasterio.control.GroundControlPoint(*corner) for corner in corners]
+    labels = np.ones((20, 30), np.uint8)
+    source = save_map("in.tif", labels, transform=None, crs="EPSG:4326", gcps=points)
+    geometry = Geometry("YX", labels.shape, georeference=read(source).georeference)
+    for name in ("a.tif", "a.geojson"):
+        write_labels(tmp_path / name, labels, geometry, CLASSES)
+    with rasterio.open(tmp_path / "a.tif") as dataset:
+        written, crs = dataset.gcps
+    assert ([(p.row, p.col, p.x, p.y) for p in written], crs.to_epsg()) == (
+        corners,
+        4326,
+    )
+    (feature,) = json.loads((tmp_path / "a.geojson").read_text())["features"]
+    assert features.bounds(feature) == pytest.approx((10, 49.8, 10.4, 50.1))

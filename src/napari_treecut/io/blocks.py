@@ -1,6 +1,7 @@
 """Runs a function on each block of a label image: on threads, or on a cluster."""
 
 import itertools
+import time
 import uuid
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -23,6 +24,8 @@ BLOCK_SIDE = 2048
 _BAND_ROWS = 4096
 _TASKS_OF_ONE_CHUNK = 6
 _LEAST_BATCH = 32
+# A cluster is polled, so that a run can be cancelled while no worker delivers.
+_POLL_SECONDS = 0.02
 
 
 def for_each_block(
@@ -47,7 +50,7 @@ def for_each_block(
         if client is None:
             results = _on_threads(labels, chunks, work)
         else:
-            results = _on_cluster(labels, chunks, work, client)
+            results = _on_cluster(labels, chunks, work, client, progress)
     progress(0)
     # Closed at once, so that no work goes on while a failed output is removed.
     with closing(results):
@@ -104,20 +107,31 @@ def _on_threads(
 
 
 def _on_cluster(
-    labels: Any, chunks: list[Chunk], work: Callable[[Window, Array], R], client: Any
+    labels: Any,
+    chunks: list[Chunk],
+    work: Callable[[Window, Array], R],
+    client: Any,
+    progress: Progress,
 ) -> Generator[R, None, None]:
+    from dask.array.optimization import optimize
+    from dask.highlevelgraph import HighLevelGraph
     from distributed import as_completed
 
     name = f"write-{uuid.uuid4().hex}"
-    tasks = {
+    tasks: dict[Any, Any] = {
         (name, *index): (partial(work, window), (labels.name, *index))
         for index, window in chunks
     }
-    graph = {**labels.__dask_graph__(), **tasks}
+    # Fused into one task, a chunk never travels between workers.
+    graph = optimize(HighLevelGraph.from_collections(name, tasks, [labels]), [*tasks])
     # Only the queue holds the futures, so each result is freed once it is collected.
     pending = as_completed(client.get(graph, list(tasks), sync=False))
     try:
-        for batch in pending.batches():
-            yield from client.gather(batch)
+        while not pending.is_empty():
+            if batch := pending.next_batch(block=False):
+                yield from client.gather(batch)
+            else:
+                progress(1 - pending.count() / len(tasks))
+                time.sleep(_POLL_SECONDS)
     finally:
         client.cancel(list(pending.futures))

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_treecut.core.image import Array
+from napari_treecut.core.slicing import OnDemand
 
 Window = tuple[slice, ...]
 """One slice for each axis, each within bounds and without a step."""
@@ -18,7 +18,7 @@ _STRIDED_READ_BYTES = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
-class LazyArray:
+class LazyArray(OnDemand):
     """Takes integers and slices, and returns numpy arrays.
 
     It is picklable and thread-safe, as its ``read`` function must be, so that threads
@@ -31,32 +31,7 @@ class LazyArray:
     """The blocks in which the file stores its pixels: the least that a read costs."""
     read: Callable[[Window], Array]
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[...], dtype)
-
-    def __getitem__(self, key: Any) -> Any:
-        picks = _one_for_each_axis(key, self.ndim)
-        ranges = [
-            _range(pick, side) for pick, side in zip(picks, self.shape, strict=True)
-        ]
-        kept = tuple(slice(None) if isinstance(pick, slice) else 0 for pick in picks)
-        return self._read_ranges(ranges)[kept]
-
     def _read_ranges(self, ranges: list[range]) -> Array:
-        if not all(ranges):
-            return np.empty([len(each) for each in ranges], self.dtype)
         window = tuple(
             slice(min(each[0], each[-1]), max(each[0], each[-1]) + 1) for each in ranges
         )
@@ -75,24 +50,6 @@ class LazyArray:
             return np.concatenate(halves, axis)
         block = self.read(window)[tuple(slice(None, None, r.step) for r in ranges)]
         return block.copy() if strided else block
-
-
-def _one_for_each_axis(key: Any, ndim: int) -> list[Any]:
-    picks = list(key) if isinstance(key, tuple) else [key]
-    if not any(pick is Ellipsis for pick in picks):
-        picks.append(Ellipsis)
-    if len(picks) - 1 > ndim:
-        raise IndexError(f"Too many indices for an array of {ndim} axes.")
-    at = next(i for i, pick in enumerate(picks) if pick is Ellipsis)
-    picks[at : at + 1] = [slice(None)] * (ndim - len(picks) + 1)
-    return picks
-
-
-def _range(pick: Any, side: int) -> range:
-    if isinstance(pick, slice):
-        return range(side)[pick]
-    index = range(side)[operator.index(pick)]
-    return range(index, index + 1)
 
 
 def in_memory(array: Array) -> LazyArray:

@@ -59,7 +59,8 @@ def _grid(part: Stored, level: int = 0) -> dict[str, int]:
 def _coarseness(part: Stored) -> tuple[bool, float]:
     if part.georeference is None:
         return True, -part.levels[0].size / part.n_channels
-    return False, part.spacing["Y"] * part.spacing["X"]
+    a, b, _, d, e, _ = part.georeference.transform
+    return False, abs(a * e - b * d)
 
 
 def _nearest(part: Stored, finest: Stored, finest_path: Path) -> Nearest:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
+from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 
@@ -195,18 +196,34 @@ def _palette(dataset: Any) -> Array | None:
 
 def _placed(stored: Stored, dataset: Any) -> Stored:
     transform, crs = dataset.transform, dataset.crs
+    if transform.is_identity and dataset.gcps[0]:
+        return replace(stored, georeference=_by_control_points(*dataset.gcps))
     if transform.is_identity and not crs:
         return stored
     a, b, _, d, e, _ = coefficients = tuple(transform)[:6]
     size, unit = _map_unit(crs)
     return replace(
         stored,
-        georeference=Georeference(
-            crs.to_wkt(version="WKT2_2019") if crs else None, coefficients
-        ),
+        georeference=Georeference(_wkt(crs), coefficients),
         spacing={"Y": math.hypot(b, e) * size, "X": math.hypot(a, d) * size},
         unit=unit,
     )
+
+
+def _by_control_points(points: list[Any], crs: Any) -> Georeference:
+    """As raw radar scenes and scanned maps are placed."""
+    rows = np.array([(p.row, p.col, p.x, p.y, p.z or 0.0) for p in points])
+    pixels = np.column_stack([rows[:, 1], rows[:, 0], np.ones(len(rows))])
+    fit = np.linalg.lstsq(pixels, rows[:, 2:4])[0].T.ravel().tolist()
+    return Georeference(_wkt(crs), tuple(fit), tuple(map(tuple, rows.tolist())))
+
+
+def _wkt(crs: Any) -> str | None:
+    return str(crs.to_wkt(version="WKT2_2019")) if crs else None
+
+
+def control_points(place: Georeference) -> list[Any]:
+    return [GroundControlPoint(*point) for point in place.control_points]
 
 
 def _map_unit(crs: Any) -> tuple[float, str | None]:

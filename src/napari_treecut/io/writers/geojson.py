@@ -10,12 +10,13 @@ import numpy as np
 from pyproj import Transformer
 from pyproj.exceptions import ProjError
 from rasterio import features, warp
+from rasterio.transform import GCPTransformer
 
 from napari_treecut.core.classes import ClassRecord
 from napari_treecut.core.image import Array, Georeference
 from napari_treecut.io.areas import hex_colour
 from napari_treecut.io.errors import Refusal
-from napari_treecut.io.readers.gdal import quiet_about_georeference
+from napari_treecut.io.readers.gdal import control_points, quiet_about_georeference
 from napari_treecut.io.writers.job import Job
 
 MAX_POLYGON_PIXELS = 1 << 28
@@ -111,6 +112,10 @@ def _flattened(polygons: list[Rings]) -> tuple[Array, Array]:
 
 
 def _on_map(points: Any, place: Georeference) -> Array:
+    if place.control_points:
+        columns, rows = np.transpose(points)
+        with GCPTransformer(control_points(place)) as transformer:
+            return np.column_stack(transformer.xy(rows, columns, offset="ul"))
     matrix = np.reshape(place.transform, (2, 3))
     return np.asarray(points @ matrix[:, :2].T + matrix[:, 2])
 

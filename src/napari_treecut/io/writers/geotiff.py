@@ -10,7 +10,7 @@ import rasterio
 import tifffile
 from tifffile import DATATYPE
 
-from napari_treecut.io.readers.gdal import quiet_about_georeference
+from napari_treecut.io.readers.gdal import control_points, quiet_about_georeference
 from napari_treecut.io.readers.tiff import MAP_TAGS
 from napari_treecut.io.writers.job import Job
 from napari_treecut.io.writers.tiff import (
@@ -37,11 +37,12 @@ def _map_tags(job: Job) -> list[tuple[Any, ...]]:
     place = job.geometry.georeference
     assert place is not None
     profile = {"driver": "GTiff", "width": 1, "height": 1, "count": 1, "dtype": "uint8"}
+    if place.control_points:
+        profile["gcps"] = control_points(place)
+    else:
+        profile["transform"] = rasterio.Affine(*place.transform)
     with quiet_about_georeference(), rasterio.MemoryFile() as memory:
-        transform = rasterio.Affine(*place.transform)
-        with memory.open(
-            **profile, crs=place.crs, transform=transform, nodata=0
-        ) as dot:
+        with memory.open(**profile, crs=place.crs or rasterio.CRS(), nodata=0) as dot:
             dot.update_tags(1, **class_names(job))
         encoded = memory.read()
     with tifffile.TiffFile(io.BytesIO(encoded)) as tiff:
@@ -67,7 +68,7 @@ def sidecar_text(job: Job) -> str:
     """
     root = ElementTree.Element("PAMDataset")
     place = job.geometry.georeference
-    if place is not None and place.crs:
+    if place is not None and place.crs and not place.control_points:
         ElementTree.SubElement(root, "SRS").text = place.crs
     names = {record.number: xml_text(record.name) for record in job.classes}
     if job.dtype.itemsize <= 2:
