@@ -4,35 +4,47 @@
 
 It reads the train images alone, and adds generated scenes. Each network is fitted
 on the borders that it meets when it does the merging itself, in a few passes.
+It takes about five minutes of one core, and 4 GB.
 """
 
 import argparse
 from dataclasses import dataclass
+from functools import partial
 
 import numba
 import numpy as np
+from scipy import ndimage
 from tcut_berkeley import grey, noisy, photographs
-from tcut_scenes import random_scene
-from threadpoolctl import threadpool_limits
+from tcut_scenes import random_scene, textures
 
 from napari_treecut.core.options import InputOptions
 from napari_treecut.core.raster import Raster
+from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.core.tiles import EVERY_PIXEL
 from napari_treecut.transfer_cut import best
 from napari_treecut.transfer_cut.cues import CUES, border_cues, image_cues
 from napari_treecut.transfer_cut.graph import SIZE
 from napari_treecut.transfer_cut.levels import read_picture
-from napari_treecut.transfer_cut.measuring import atom_size, measure_atoms
-from napari_treecut.transfer_cut.network import WEIGHTS_FILE, Network
+from napari_treecut.transfer_cut.measuring import atom_size, denoise, measure_atoms
+from napari_treecut.transfer_cut.network import WEIGHTS_FILE, Network, probability
 from napari_treecut.transfer_cut.palette import Palette
+from napari_treecut.transfer_cut.texture import texture_picture
+
+# Two hundred photographs are few. Against learning them by heart: weight decay, and
+# noise on their cues (those of a whole image, and the others), in deviations.
+DECAY = 0.06
+JITTER = 0.5, 0.15
+BATCH, STEPS = 1024, 6000
 
 # The cues that each network may use, by words in their names.
 MEASURED = [cue for cue in CUES if "verdict" not in cue and "strength" not in cue]
+EARLY = (*MEASURED, "strength", "of atoms")
 CONTEXT = ("size", "contact", "image")
 LAYER_CUES = {
-    "colour": ("difference", "mahalanobis", "colour histogram", "lightness histogram"),
+    "colour": ("difference", "mahalanobis", "colour histogram"),
     "texture": ("covariance", "spread", "energy", "histogram"),
-    "contour": ("step", "straight", "length", "ragged", "strength", "verdict 0"),
+    "contour": ("step", "straight", "length", "ragged", "strength", "of atoms"),
+    "mixed": (*EARLY, "of patches", "of leaves"),
 }
 
 
@@ -41,56 +53,49 @@ class Example:
     """An image on its way through the steps, and the truth about its regions."""
 
     kind: str
-    partition: best.Partition
+    graph: object
     image: np.ndarray
     overlaps: np.ndarray
-    """Rows of (member of the partition, true region, pixels), over all people."""
-    people: int
+    """Rows of (region of the graph, true region, pixels), over all people."""
 
     @classmethod
-    def of(cls, kind, image, truths):
-        ndim = truths[0].ndim
-        options = InputOptions(
-            channel_axis=ndim if image.ndim > ndim else None, spacing=(1,) * ndim
-        )
-        raster = Raster.open(image, options)
+    def of(cls, kind, image, truths, spacing=(1, 1)):
+        axis = -1 if image.ndim > len(spacing) else None
+        raster = Raster.open(image, InputOptions(channel_axis=axis, spacing=spacing))
         picture = read_picture(raster, 0, EVERY_PIXEL, Palette.fit(raster, "lab"))
-        atoms, graph = measure_atoms(picture, atom_size(picture))
+        if kind == "texture":
+            picture = texture_picture(picture)
+        atoms, graph = measure_atoms(picture, denoise(picture), atom_size(picture))
         overlaps, first = [], 0
         for truth in truths:
             count = int(truth.max()) + 1
-            table = np.bincount(atoms * count + truth.ravel())
-            atom, region = np.divmod(np.flatnonzero(table), count)
-            overlaps.append(np.stack([atom, first + region, table[table > 0]], 1))
+            pairs, sizes = np.unique(atoms * count + truth.ravel(), return_counts=True)
+            overlaps.append(np.c_[pairs // count, first + pairs % count, sizes])
             first += count
         overlaps = np.concatenate(overlaps).astype(np.int32)
-        return cls(
-            kind,
-            best.Partition.of(graph),
-            image_cues(picture, graph),
-            overlaps,
-            len(truths),
-        )
+        return cls(kind, graph, image_cues(picture, graph), overlaps)
 
     def advance(self, partition):
-        """Make a partition's regions the members from now on."""
-        table = _table(self.overlaps, partition.members, partition.graph.n_regions)
-        self.overlaps = np.c_[np.argwhere(table), table[table > 0]].astype(np.int32)
-        self.partition = best.Partition.of(partition.graph)
+        """Go on from a partition's regions."""
+        self.overlaps[:, 0] = partition.members[self.overlaps[:, 0]]
+        self.graph = partition.graph
 
     def apartness(self, partition, borders):
-        """The share of people for whom the two sides of each border differ."""
-        table = _table(self.overlaps, partition.members, partition.graph.n_regions)
-        first, second = (table[ends] for ends in partition.graph.ends[borders].T)
+        """About the share of people for whom the two sides of each border differ."""
+        sides, ends = np.unique(partition.graph.ends[borders], return_inverse=True)
+        rows = np.full(partition.graph.n_regions, len(sides))
+        rows[sides] = np.arange(len(sides))
+        table = overlap_table(self.overlaps, rows[partition.members], len(sides) + 1)
+        first, second = table[ends.reshape(-1, 2).T]
         norms = np.sqrt(np.vecdot(first, first) * np.vecdot(second, second))
         return 1 - np.vecdot(first, second) / norms
 
 
 @numba.njit
-def _table(overlaps, members, count):
+def overlap_table(overlaps, rows, count):
     table = np.zeros((count, overlaps[:, 1].max() + 1), np.float32)
-    for row in range(len(overlaps)):
-        table[members[overlaps[row, 0]], overlaps[row, 1]] += overlaps[row, 2]
+    for i in range(len(overlaps)):
+        table[rows[overlaps[i, 0]], overlaps[i, 1]] += overlaps[i, 2]
     return table
 
 
@@ -104,134 +109,142 @@ def examples(folder, n_scenes):
             other = image if index % 8 > 1 else grey(image)
             yield Example.of("noisy", noisy(other, rng.uniform(5, 25), index), truths)
         else:
-            halved = image[1:, 1:].reshape(len(image) // 2, 2, -1, 2, 3).mean((1, 3))
-            halved = halved[..., rng.permutation(3)]
-            yield Example.of("small", halved, [truth[1::2, 1::2] for truth in truths])
+            zoom = rng.uniform(0.4, 0.9) if index % 8 else rng.uniform(1.5, 2.6)
+            planes = [
+                ndimage.zoom(image[..., c], zoom, order=1) for c in rng.permutation(3)
+            ]
+            truths = [
+                ndimage.zoom(truth, zoom, order=0, mode="nearest") for truth in truths
+            ]
+            yield Example.of("resized", np.dstack(planes), truths)
     for seed in range(n_scenes):
         image, truth = random_scene(seed)
-        yield Example.of("scene", image, [truth])
+        step = rng.choice([1, 1, 2, 4]) if truth.ndim == 3 else 1
+        spacing = (step, 1, 1)[-truth.ndim :]
+        yield Example.of("scene", image[::step], [truth[::step]], spacing)
+    for _ in range(n_scenes // 12):
+        image, truth = textures(rng, tuple(rng.integers(128, 480, 2).tolist()))
+        yield Example.of("texture", image, [truth])
 
 
+@dataclass
 class Witness:
     """A judge that also notes some of the borders on which one network rules."""
 
-    def __init__(self, example, networks, name, share, notes, rng):
-        self.example, self.networks, self.name = example, networks, name
-        self.image = example.image
-        self.share, self.notes, self.rng = share, notes, rng
+    example: Example
+    fitting: "Fitting"
+    name: str
+    share: float
 
     def __call__(self, name, partition):
-        graph = partition.graph
-        cues = border_cues(graph, self.image)
-        size = cues[CUES.index("smaller size")]
-        if name != self.name:
-            return self.networks[name](cues), size
-        # A mistake costs in proportion to the smaller side.
-        sizes = graph.regions[:, SIZE]
-        stakes = (sizes[graph.ends].min(1) / sizes.sum()) ** 0.5
+        cues = border_cues(partition.graph, self.example.image)
+        if name == self.name:
+            self._note(partition, cues)
+        odds = self.fitting.networks[name](cues)
+        return best.Ruling(odds, cues[CUES.index("smaller size")])
+
+    def _note(self, partition, cues):
+        """Rows of cues, whether from a photograph, weight and truth."""
+        # A mistake costs the more, the larger its smaller side.
+        sizes = partition.graph.regions[:, SIZE]
+        stakes = np.sqrt(sizes[partition.graph.ends].min(axis=1) / sizes.sum())
         stakes *= self.share / max(stakes.sum(), 3)
-        noted = np.flatnonzero(self.rng.random(len(stakes)) < stakes)
+        noted = np.flatnonzero(self.fitting.rng.random(len(stakes)) < stakes)
+        real = np.full(len(noted), self.example.kind not in ("scene", "texture"))
         truth = self.example.apartness(partition, noted)
-        self.notes.append(
-            np.c_[cues.T[noted], np.maximum(stakes[noted], 1), truth].astype(np.float32)
-        )
-        return self.networks[name](cues), size
+        rows = np.c_[cues.T[noted], real, np.maximum(stakes[noted], 1), truth]
+        self.fitting.notes.append(rows.astype(np.float32))
 
 
-def train(notes, used, hidden, epochs, rng, decay=0.05):
+def train(notes, used, hidden, members, rng):
+    """The mean of a few networks, as one."""
+    cues = notes[:, :-3][:, used]
+    centre, spread = cues.mean(axis=0, dtype=float), cues.std(axis=0) + 0.05
+    inputs = np.ones((len(cues), len(centre) + 1), np.float32)
+    inputs[:, :-1] = (cues - centre.astype(np.float32)) / spread
+    jitter = np.append(np.where(np.char.startswith(CUES, "image"), *JITTER)[used], 0)
+    targets = notes[:, -3:].copy()
+    fits = [_descend(inputs, targets, jitter, hidden, rng) for _ in range(members)]
+    first, second, offsets = (np.hstack(parts) for parts in zip(*fits, strict=True))
+    weights = np.zeros((len(CUES), len(second)), np.float32)
+    weights[used] = first[:-1] / spread[:, None]
+    biases = (first[-1] - centre @ weights[used]).astype(np.float32)
+    return Network(weights, biases, second / members, offsets.mean())
+
+
+def _descend(inputs, targets, jitter, hidden, rng):
     """Logistic regression through one hidden layer, by AdamW."""
-    cues, weights, truth = notes[:, :-2][:, used], notes[:, -2], notes[:, -1]
-    centre, spread = cues.mean(0, dtype=float).astype(np.float32), cues.std(0) + 0.05
-    inputs = np.c_[(cues - centre) / spread, np.ones(len(cues), np.float32)]
-    inputs = np.ascontiguousarray(inputs)
-    first = rng.normal(0, 0.5 / np.sqrt(inputs.shape[1]), (inputs.shape[1], hidden))
-    parameters = [first, rng.normal(0, 0.3 / np.sqrt(hidden), hidden), np.zeros(1)]
+    shakes = (jitter * rng.normal(size=(5 * BATCH, len(jitter)))).astype(np.float32)
+    first = rng.normal(0, 0.5 / np.sqrt(len(jitter)), (len(jitter), hidden))
+    parameters = first, rng.normal(0, 0.3 / np.sqrt(hidden), hidden), np.zeros(1)
     parameters = first, second, offset = [p.astype(np.float32) for p in parameters]
-    moments = [[np.zeros_like(p), np.zeros_like(p)] for p in parameters]
-    batch, steps = 1024, epochs * len(inputs) // 1024
-    for step in range(steps):
-        rows = rng.integers(len(inputs), size=batch)
-        x = inputs.take(rows, 0)
+    moments = [np.zeros((2, *p.shape), np.float32) for p in parameters]
+    for step in range(STEPS):
+        rows = rng.integers(len(inputs), size=BATCH)
+        real, weights, truth = targets.take(rows, axis=0).T
+        x = inputs.take(rows, axis=0)
+        x += real[:, None] * shakes[rng.integers(4 * BATCH) :][:BATCH]
         units = np.maximum(x @ first, 0)
-        error = (best.probability(units @ second + offset) - truth[rows]) * weights[
-            rows
-        ]
+        error = (probability(units @ second + offset) - truth) * weights
         back = x.T @ ((units > 0) * error[:, None]) * second
-        rate = 0.01 * min(step / 50, 1 - step / steps)
         gradients = back, error @ units, error.sum(keepdims=True)
+        rate = 0.01 * min(step / 50, 1 - step / STEPS)
         for parameter, gradient, (mean, square) in zip(
             parameters, gradients, moments, strict=True
         ):
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient**2 - square)
-            parameter -= rate * (mean / (np.sqrt(square) + 1e-6) + decay * parameter)
-    full = np.zeros((len(CUES), hidden), np.float32)
-    full[used] = first[:-1] / spread[:, None]
-    return Network(full, first[-1] - centre @ full[used], second, offset[0])
+            parameter -= rate * (mean / (np.sqrt(square) + 1e-6) + DECAY * parameter)
+    return parameters
 
 
 class Fitting:
     """Fits the networks in the order in which the preset uses them."""
 
     def __init__(self, examples):
-        self.examples, self.networks = examples, {}
+        self.examples, self.networks, self.notes = examples, {}, []
         self.rng = np.random.default_rng(0)
 
     def judge(self, example):
         return best.Judge(self.networks, example.image)
 
-    def fit(self, name, step, cues, hidden, share, passes=2):
-        """Run ``step(example, judge)`` on all, and fit to what it met; and again."""
+    def fit(self, name, step, cues, share, hidden, members=(1, 1)):
+        """Run ``step(graph, judge)`` on all, and fit to what it met; and so again."""
         used = np.array([any(word in cue for word in cues) for cue in CUES])
-        notes = []
-        for _ in range(passes):
+        self.notes = []
+        for count in members:
             for example in self.examples:
-                step(
-                    example,
-                    Witness(example, self.networks, name, share, notes, self.rng),
-                )
-            self.networks[name] = train(
-                np.concatenate(notes), used, hidden, 10, self.rng
-            )
-        print(f"{name}: fitted on {sum(map(len, notes)):,} borders", flush=True)
+                step(example.graph, Witness(example, self, name, share))
+            notes = np.concatenate(self.notes)
+            self.networks[name] = train(notes, used, hidden, count, self.rng)
+        print(f"{name}: fitted on {len(notes):,} borders", flush=True)
 
     def leaves(self):
-        def judge_atoms(example, judge):
-            judge("atoms", example.partition)
+        def judge_atoms(graph, judge):
+            judge("atoms", best.Partition.of(graph))
 
-        def find_leaves(example, judge):
-            return best.find_leaves(example.partition.graph, judge, best.LEAST_LEAVES)
+        def find_leaves(graph, judge):
+            return best.find_leaves(graph, judge, best.LEAST_LEAVES)
 
         self.networks["atoms"] = lambda cues: cues[0]
-        self.fit("atoms", judge_atoms, MEASURED, 16, 300, passes=1)
+        self.fit("atoms", judge_atoms, MEASURED, 300, 16, members=(1,))
         self.networks["patches"] = self.networks["atoms"]
-        self.fit("patches", find_leaves, (*MEASURED, "strength", "verdict 0"), 32, 60)
+        self.fit("patches", find_leaves, EARLY, 50, 24)
         for example in self.examples:
-            example.advance(find_leaves(example, self.judge(example)))
+            example.advance(find_leaves(example.graph, self.judge(example)))
 
     def layers(self):
         for name in best.LAYER_NETWORKS:
-
-            def layers(example, judge, name=name):
-                best.superpixel_layers(example.partition.graph, judge, name)
-
             self.networks[name] = self.networks["patches"]
-            self.fit(name, layers, (*CONTEXT, *LAYER_CUES[name]), 12, 25)
+            step = partial(best.superpixel_layers, names=(name,))
+            self.fit(name, step, (*CONTEXT, *LAYER_CUES[name]), 15, 16)
         for example in self.examples:
-            graph, judge = example.partition.graph, self.judge(example)
-            layers = [
-                layer
-                for name in best.LAYER_NETWORKS
-                for layer in best.superpixel_layers(graph, judge, name)
-            ]
-            best.record_transfer_cut(graph, layers, "hadamard")
+            layers = best.superpixel_layers(example.graph, self.judge(example))
+            best.record_transfer_cut(example.graph, list(layers.values()), "hadamard")
 
     def tree(self):
-        def grow_tree(example, judge):
-            best.grow_tree(example.partition.graph, judge)
-
-        self.networks["tree"] = self.networks["patches"]
-        self.fit("tree", grow_tree, CUES, 48, 15, passes=3)
+        self.networks["tree"] = self.networks["mixed"]
+        self.fit("tree", best.grow_tree, CUES, 20, 24, members=(1, 1, 5))
 
     def save(self, path):
         arrays = {
@@ -245,10 +258,10 @@ class Fitting:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="BSDS300, with images/ and groundTruth/")
-    parser.add_argument("--scenes", type=int, default=700)
+    parser.add_argument("--scenes", type=int, default=900)
     parser.add_argument("--output", default=WEIGHTS_FILE)
     arguments = parser.parse_args()
-    with threadpool_limits(1):
+    with one_blas_thread():
         fitting = Fitting(list(examples(arguments.folder, arguments.scenes)))
         fitting.leaves()
         fitting.layers()

@@ -43,9 +43,9 @@ def _shading(rng, shape):
     return (shade - shade.min()) / np.ptp(shade)
 
 
-def _record(rng, image, noise):
+def _record(rng, image, noise, softest=1.6):
     """Blur, add a camera's noise, and perhaps round to eight bits."""
-    blur = rng.choice([0, 0.6, 1.0, 1.6], p=[0.3, 0.35, 0.25, 0.1])
+    blur = _between(rng, 0.5, softest) * (rng.random() < 0.75)
     image = ndimage.gaussian_filter(image, (blur,) * (image.ndim - 1) + (0,))
     grain = rng.standard_normal(image.shape, np.float32)
     if rng.random() < 0.25:
@@ -68,7 +68,7 @@ def nuclei(rng, shape, n_channels=1):
     truth, body = np.zeros(shape, np.int32), np.zeros(shape)
     dome, dimmest = rng.uniform(0, 0.55), _between(rng, 0.12, 0.9)
     stretch, sizes = rng.uniform(0.05, 0.4), rng.uniform(0, 0.4)
-    for number in range(1, int(np.clip(count, 1, 900)) + 1):
+    for number in range(1, int(np.clip(count, 1, 2500)) + 1):
         centre = rng.uniform(0, shape)
         radii = radius * np.exp(
             rng.uniform(-stretch, stretch, ndim) + rng.uniform(-sizes, sizes)
@@ -97,7 +97,9 @@ def nuclei(rng, shape, n_channels=1):
     stains = rng.uniform(0.2, 1, (2, n_channels))
     stains /= stains.max(axis=1, keepdims=True)
     image = body[..., None] * stains[0] + ground[..., None] * stains[rng.integers(2)]
-    image = _record(rng, image, dimmest * _between(rng, 0.02, 0.5))
+    image = _record(
+        rng, image, dimmest * _between(rng, 0.02, 0.5), max(1.2, radius / 3)
+    )
     return image * rng.choice([1, 1, -1]), label(truth + 1, connectivity=1)
 
 
@@ -163,6 +165,24 @@ def fields(rng, shape, n_channels=3):
     return _record(rng, image, noise), label(parcels + 1, connectivity=1)
 
 
+def textures(rng, shape):
+    """A few grey parcels that differ in grain, direction and contrast."""
+    count = rng.integers(2, 8)
+    parcels = _parcels(rng, shape, count)
+    image = np.zeros(shape)
+    frequencies = np.stack(np.meshgrid(*map(np.fft.fftfreq, shape), indexing="ij"), -1)
+    for number in range(count):
+        turned = frequencies @ np.linalg.qr(rng.normal(size=(2, 2)))[0]
+        radii = np.linalg.norm(turned * [1, _between(rng, 1, 4)], axis=-1)
+        peak = _between(rng, 0.04, 0.4)
+        band = np.exp(-(((radii - peak) / (peak * rng.uniform(0.3, 1.5))) ** 2))
+        grain = np.fft.ifft2(np.fft.fft2(rng.normal(size=shape)) * band).real
+        swell = rng.uniform(0, 0.2) * _field(rng, shape, _between(rng, 4, 20))
+        grain *= np.exp(swell + rng.normal(0, 0.3)) / grain.std()
+        image += (parcels == number) * (grain + rng.normal(0, 0.15) + swell)
+    return _record(rng, image[..., None], 0.1, 0.6), label(parcels + 1, connectivity=1)
+
+
 def background(rng, shape, n_channels=1):
     """One region: noise, shaded or not."""
     shade = _shading(rng, shape)[..., None] * rng.uniform(0.3, 1, n_channels)
@@ -171,12 +191,14 @@ def background(rng, shape, n_channels=1):
 
 
 def random_scene(seed):
-    """Any of the three kinds, flat or a stack, with one to eight channels."""
+    """Nuclei, fields or a background, flat or a stack, with one to eight channels."""
     rng = np.random.default_rng(seed)
-    kind = rng.choice([nuclei, fields, background], p=[0.44, 0.48, 0.08])
+    kind = rng.choice([nuclei, fields, background], p=[0.5, 0.43, 0.07])
     if rng.random() < 0.15:
         side = int(_between(rng, 40, 100))
         shape = (int(_between(rng, 16, 40)), side, side)
+    elif rng.random() < 0.04:
+        shape = tuple(rng.integers(700, 1100, 2).tolist())
     else:
         side = _between(rng, 48, 200) if rng.random() < 0.35 else rng.uniform(200, 560)
         shape = (int(side), int(side * rng.uniform(0.8, 1.25)))

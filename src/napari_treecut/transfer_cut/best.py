@@ -15,11 +15,12 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
 from napari_treecut.transfer_cut.atoms import relabel
 from napari_treecut.transfer_cut.cues import CUES, border_cues, image_cues
-from napari_treecut.transfer_cut.graph import SIZE, RegionGraph
-from napari_treecut.transfer_cut.measuring import atom_size, measure_atoms
+from napari_treecut.transfer_cut.graph import SIZE, RegionGraph, Verdict
+from napari_treecut.transfer_cut.measuring import atom_size, denoise, measure_atoms
 from napari_treecut.transfer_cut.merging import merge_round
-from napari_treecut.transfer_cut.network import fitted_networks
+from napari_treecut.transfer_cut.network import fitted_networks, probability
 from napari_treecut.transfer_cut.picture import Picture
+from napari_treecut.transfer_cut.settling import settle_borders
 from napari_treecut.transfer_cut.similarity import (
     colour_features,
     superpixel_affinities,
@@ -27,27 +28,31 @@ from napari_treecut.transfer_cut.similarity import (
 from napari_treecut.transfer_cut.solution import Solution
 from napari_treecut.transfer_cut.spectral import transfer_cut
 
-LAYER_NETWORKS = ("colour", "texture", "contour")
+LAYER_NETWORKS = ("colour", "texture", "contour", "mixed")
+LAYER_SIZES = {"fine": 20, "coarse": 7}
 LEAST_LEAVES = 100
-LEAF_VERDICT = 2
-LAYER_SIZES = (20, 7)
+# The automatic cut keeps a border from these log-odds on. They are under zero since
+# a border that is dropped by mistake does more harm than one that is kept.
+KEEP = -0.5
+
+_EIGENVECTORS = 17
+_PIXEL_WEIGHT = 50.0  # Of all pixels together.
 _SIZE_CUE = CUES.index("smaller size")
-P = dict(
-    early=0.3,
-    layer=0.3,
-    alpha=0.2,
-    beta=0.3,
-    gamma=0.0,
-    tau=0.0,
-    guard=0.0,
-    pace=0.1,
-    pw=150.0,
-    n1=3,
-    n2=9,
-    ep=0.45,
-    knee=7,
-    lp=0.5,
-)
+
+
+class Pace(NamedTuple):
+    """How a step merges."""
+
+    share: float
+    """Of the regions, the most that one round may merge away."""
+    patience: float
+    """The log-odds by which a border waits for each doubling of its smaller side."""
+
+
+_TO_LEAVES = Pace(0.45, 0.25)
+_TO_LAYERS = Pace(0.4, 0.22)
+_BELOW_CUT = Pace(0.2, 0.05)
+_ABOVE_CUT = Pace(0.15, 0.15)
 
 
 class Partition(NamedTuple):
@@ -61,6 +66,13 @@ class Partition(NamedTuple):
         return cls(graph, np.arange(graph.n_regions, dtype=np.int32))
 
 
+class Ruling(NamedTuple):
+    """For each border, the log-odds that it is real, and log₂ of its smaller side."""
+
+    odds: Floats
+    sizes: Floats
+
+
 class Layer(NamedTuple):
     """Superpixels over the leaves, and the log-odds of the borders between them."""
 
@@ -69,71 +81,100 @@ class Layer(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """Pairs of leaves whose regions merge, in order; the first ``settled`` are sure."""
+    """One leaf of each side of each merge, its log-odds, and the automatic count."""
 
     pairs: Ints
-    costs: Floats
-    settled: int
+    odds: Floats
+    n_regions: int
 
 
 @dataclass(frozen=True)
 class Judge:
-    """Gives the log-odds that a border is real, by the network of a given name."""
+    """Rules on the borders of one image, by the network of a given name."""
 
     networks: Mapping[str, Callable[[Floats], Floats]]
     image: Floats
 
-    def __call__(self, name: str, partition: Partition) -> tuple[Floats, Floats]:
-        """The log-odds, and the logarithm of the size of the smaller side."""
+    def __call__(self, name: str, partition: Partition) -> Ruling:
         cues = border_cues(partition.graph, self.image)
-        return self.networks[name](cues), cues[_SIZE_CUE]
+        return Ruling(self.networks[name](cues), cues[_SIZE_CUE])
 
 
-def probability(odds: Floats) -> Floats:
-    chances: Floats = 0.5 + 0.5 * np.tanh(0.5 * odds)
-    return chances
+def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solution:
+    wanted = options.n_classes or 1
+    pixels, leaves, judge = leaves_of(picture, wanted, progress.part(0, 0.75))
+    found = superpixel_layers(leaves, judge)
+    record_transfer_cut(leaves, list(found.values()), options.fusion)
+    progress(0.9)
+    pairs, odds, count = grow_tree(leaves, judge)
+    progress(1)
+    heights = np.maximum.accumulate(probability(odds))
+    return Solution(pixels, leaves.regions, pairs, heights, count)
 
 
-def _merge(partition: Partition, costs: Floats, target: int, pace: float) -> Partition:
-    count = partition.graph.n_regions
-    most = min(count - target, max(1, int(pace * count)))
-    graph, groups, _ = merge_round(partition.graph, costs, most)
-    return Partition(graph, groups.take(partition.members))
+def superpixel_maps(picture: Picture, progress: Progress) -> dict[str, Ints]:
+    """Each flat pixel's superpixel in each layer."""
+    pixels, leaves, judge = leaves_of(picture, 1, progress)
+    found = superpixel_layers(leaves, judge).items()
+    return {name: relabel(pixels, layer.partition.members) for name, layer in found}
 
 
-def coarsen(
-    partition: Partition, judge: Judge, name: str, verdict: int, target: int
-) -> Partition:
-    """Record a verdict, and merge to about ``target`` regions across unlikely borders."""
-    odds, size = judge(name, partition)
-    partition.graph.remember(verdict, probability(odds))
-    while partition.graph.n_regions > target:
-        count = partition.graph.n_regions
-        costs = np.where(odds < P["guard"], odds + P["early"] * size, np.inf)
-        partition = _merge(partition, costs, target, P["ep"])
-        if (
-            partition.graph.n_regions <= 1.15 * target
-            or partition.graph.n_regions > 0.95 * count
-        ):
-            break
-        odds, size = judge(name, partition)
+def leaves_of(
+    picture: Picture, wanted: int, progress: Progress
+) -> tuple[Ints, RegionGraph, Judge]:
+    """Each flat pixel's leaf, the leaves and their judge, for ``wanted`` regions."""
+    size = min(atom_size(picture), max(1, picture.n_pixels // (8 * wanted)))
+    planes = denoise(picture)
+    progress(0.1)
+    atoms, graph = measure_atoms(picture, planes, size)
+    progress(0.6)
+    judge = Judge(fitted_networks(), image_cues(picture, graph))
+    leaves, members = find_leaves(graph, judge, max(LEAST_LEAVES, 2 * wanted))
+    progress(0.9)
+    pixels = relabel(atoms, members)
+    if planes is not picture.planes:
+        settle_borders(picture, pixels, leaves.regions, progress.part(0.9, 1))
+    return pixels, leaves, judge
+
+
+def find_leaves(atoms: RegionGraph, judge: Judge, least: int) -> Partition:
+    """Merge the atoms to a fourteenth of their number, but to no fewer than ``least``."""
+    partition = Partition.of(atoms)
+    for name, verdict, share in (
+        ("atoms", Verdict.ATOMS, 0.6),
+        ("patches", Verdict.PATCHES, 1 / 14),
+    ):
+        ruling = judge(name, partition)
+        partition.graph.remember(verdict, probability(ruling.odds))
+        target = max(least, int(share * atoms.n_regions))
+        while (count := partition.graph.n_regions) > target:
+            partition, _ = _merge(partition, ruling, _TO_LEAVES, target, KEEP)
+            if not 1.15 * target < partition.graph.n_regions < 0.95 * count:
+                break
+            ruling = judge(name, partition)
+    odds = judge("patches", partition).odds
+    partition.graph.remember(Verdict.LEAVES, probability(odds))
     return partition
 
 
-def superpixel_layers(leaves: RegionGraph, judge: Judge, name: str) -> list[Layer]:
-    """Merge the leaves by one network, and keep a layer of each size."""
-    partition, layers = Partition.of(leaves), []
-    odds, size = judge(name, partition)
-    for target in LAYER_SIZES:
-        while partition.graph.n_regions > 1.1 * target and len(odds):
-            partition = _merge(partition, odds + P["layer"] * size, target, P["lp"])
-            odds, size = judge(name, partition)
-        layers.append(Layer(partition, odds))
-    return layers
+def superpixel_layers(
+    leaves: RegionGraph, judge: Judge, names: tuple[str, ...] = LAYER_NETWORKS
+) -> dict[str, Layer]:
+    """Merge the leaves by each network, and keep a layer of each size."""
+    found = {}
+    for name in names:
+        partition = Partition.of(leaves)
+        ruling = judge(name, partition)
+        for grade, target in LAYER_SIZES.items():
+            while partition.graph.n_regions > 1.1 * target:
+                partition, _ = _merge(partition, ruling, _TO_LAYERS, target)
+                ruling = judge(name, partition)
+            found[f"{name}, {grade}"] = Layer(partition, ruling.odds)
+    return found
 
 
 def layer_affinities(layer: Layer, fusion: str) -> Doubles:
-    """The paper's W, and links between neighbours as far as their border is doubtful."""
+    """The paper's W, with links between neighbours whose border is in doubt."""
     graph = layer.partition.graph
     weights = superpixel_affinities(colour_features(graph.regions), graph.ends, fusion)
     first, second = graph.ends.T
@@ -143,108 +184,55 @@ def layer_affinities(layer: Layer, fusion: str) -> Doubles:
     return weights
 
 
-def record_transfer_cut(leaves: RegionGraph, layers: list[Layer], fusion: str) -> None:
+def record_transfer_cut(leaves: RegionGraph, found: list[Layer], fusion: str) -> None:
     """Write on each border how far the layers and the Transfer Cut part its sides."""
-    memberships = np.stack([layer.partition.members for layer in layers])
+    memberships = np.stack([layer.partition.members for layer in found])
     sizes = leaves.regions[:, SIZE]
-    affinities = [layer_affinities(layer, fusion) for layer in layers]
-    values, rows = transfer_cut(
-        memberships, sizes, affinities, P["pw"] / sizes.sum(), 17
-    )
+    affinities = [layer_affinities(layer, fusion) for layer in found]
+    weight = _PIXEL_WEIGHT / sizes.sum()
+    values, rows = transfer_cut(memberships, sizes, affinities, weight, _EIGENVECTORS)
     first, second = leaves.ends.T
-    parted = memberships[:, first] != memberships[:, second]
-    leaves.remember(3, parted[0::2].mean(0))
-    leaves.remember(4, parted[1::2].mean(0))
-    gaps = (rows[first] - rows[second]) ** 2
-    slowness = 1 / np.maximum(1 - values, 1e-3)
-    leaves.remember(5, np.sqrt(gaps @ slowness) / 20)
-    leaves.remember(6, np.sqrt(gaps @ slowness**2 / (slowness[1:] ** 2).sum()))
+    parted = memberships.take(first, axis=1) != memberships.take(second, axis=1)
+    leaves.remember(Verdict.FINE_LAYERS, parted[0::2].mean(axis=0))
+    leaves.remember(Verdict.COARSE_LAYERS, parted[1::2].mean(axis=0))
+    # The commute distance, and one that the first few eigenvectors dominate.
+    gaps = (rows.take(first, axis=0) - rows.take(second, axis=0))[:, 1:] ** 2
+    slowness = 1 / np.maximum(1 - values[1:], 1e-3)
+    leaves.remember(Verdict.COMMUTE, np.sqrt(gaps @ slowness) / 20)
+    leading = slowness**2 / (slowness @ slowness)
+    leaves.remember(Verdict.LEADING_CUTS, np.sqrt(gaps @ leading))
 
 
 def grow_tree(leaves: RegionGraph, judge: Judge) -> Tree:
-    """Merge until no border is left: first those that are probably not real."""
-    partition = Partition.of(leaves)
-    founders = partition.members
-    pairs, heights = [np.empty((0, 2), np.int32)], [np.empty(0, np.float32)]
-    settled, whole = None, np.log2(judge.image[0])
-    while len(partition.graph.ends):
-        odds, size = judge("tree", partition)
-        doubtful = (
-            odds + P["gamma"] * np.maximum(size - whole + P["knee"], 0) < P["tau"]
-        )
-        if settled is None and not doubtful.any():
-            settled = leaves.n_regions - partition.graph.n_regions
-        if settled is None:
-            costs = np.where(doubtful, odds + P["alpha"] * size, np.inf)
-        else:
-            costs = odds + P["beta"] * size
-        most = max(1, int(P["pace"] * partition.graph.n_regions))
-        graph, groups, dissolved = merge_round(partition.graph, costs, most)
-        pairs.append(founders[partition.graph.ends[dissolved]])
-        heights.append(odds[dissolved])
-        founders, earlier = np.empty(graph.n_regions, np.int32), founders
-        founders[groups] = earlier
-        partition = Partition(graph, groups.take(partition.members))
-    merged = np.concatenate(pairs)
-    return Tree(
-        merged, np.concatenate(heights), len(merged) if settled is None else settled
-    )
+    """Merge up to the automatic cut, and then on until no border is left."""
+    partition, n_regions = Partition.of(leaves), 0
+    pairs, odds = [np.empty((0, 2), np.int32)], [np.empty(0, np.float32)]
+    while (count := partition.graph.n_regions) > 1:
+        ruling = judge("tree", partition)
+        if not n_regions and ruling.odds.min() >= KEEP:
+            n_regions = count
+        some_leaf = np.empty(count, np.int32)
+        some_leaf[partition.members] = np.arange(leaves.n_regions)
+        ends = partition.graph.ends
+        pace, limit = (_ABOVE_CUT, None) if n_regions else (_BELOW_CUT, KEEP)
+        partition, dissolved = _merge(partition, ruling, pace, 1, limit)
+        pairs.append(some_leaf.take(ends.take(dissolved, axis=0)))
+        odds.append(ruling.odds.take(dissolved))
+    return Tree(np.concatenate(pairs), np.concatenate(odds), n_regions or 1)
 
 
-def find_leaves(atoms: RegionGraph, judge: Judge, least: int) -> Partition:
-    """Merge the atoms to a ninth of their number, but to no fewer than ``least``."""
-    count = atoms.n_regions
-    partition = Partition.of(atoms)
-    partition = coarsen(partition, judge, "atoms", 0, max(least, int(0.6 * count)))
-    partition = coarsen(partition, judge, "patches", 1, max(least, count // 9))
-    partition.graph.remember(LEAF_VERDICT, probability(judge("patches", partition)[0]))
-    return partition
-
-
-def leaves_of(
-    picture: Picture, wanted: int, progress: Progress
-) -> tuple[Ints, RegionGraph, Judge]:
-    """Each flat pixel's leaf, the leaves and their judge, for ``wanted`` regions."""
-    size = min(atom_size(picture), max(1, picture.n_pixels // (8 * wanted)))
-    atoms, graph = measure_atoms(picture, size)
-    progress(0.6)
-    judge = Judge(fitted_networks(), image_cues(picture, graph))
-    leaves, members = find_leaves(graph, judge, max(LEAST_LEAVES, 2 * wanted))
-    progress(1)
-    return relabel(atoms, members), leaves, judge
-
-
-def _prepare(
-    picture: Picture, options: TcutOptions, progress: Progress
-) -> tuple[Ints, RegionGraph, Judge, dict[str, Layer]]:
-    pixels, leaves, judge = leaves_of(
-        picture, options.n_classes or 1, progress.part(0, 0.8)
-    )
-    layers = {
-        f"{name}, {grade}": layer
-        for name in LAYER_NETWORKS
-        for grade, layer in zip(
-            ("fine", "coarse"), superpixel_layers(leaves, judge, name), strict=True
-        )
-    }
-    progress(1)
-    return pixels, leaves, judge, layers
-
-
-def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solution:
-    pixels, leaves, judge, layers = _prepare(picture, options, progress.part(0, 0.85))
-    record_transfer_cut(leaves, list(layers.values()), options.fusion)
-    pairs, odds, settled = grow_tree(leaves, judge)
-    progress(1)
-    heights = np.maximum.accumulate(probability(odds))
-    return Solution(pixels, leaves.regions, pairs, heights, leaves.n_regions - settled)
-
-
-def layers(
-    picture: Picture, options: TcutOptions, progress: Progress
-) -> dict[str, Ints]:
-    """Each flat pixel's superpixel in each layer."""
-    pixels, _, _, found = _prepare(picture, options, progress)
-    return {
-        name: relabel(pixels, layer.partition.members) for name, layer in found.items()
-    }
+def _merge(
+    partition: Partition,
+    ruling: Ruling,
+    pace: Pace,
+    target: int,
+    limit: float | None = None,
+) -> tuple[Partition, Ints]:
+    """One round, across borders under ``limit``. Also returns those that went."""
+    count = partition.graph.n_regions
+    most = min(count - target, max(1, int(pace.share * count)))
+    costs = ruling.odds + np.float32(pace.patience) * ruling.sizes
+    if limit is not None:
+        costs[ruling.odds >= limit] = np.inf
+    graph, groups, dissolved = merge_round(partition.graph, costs, most)
+    return Partition(graph, groups.take(partition.members)), dissolved

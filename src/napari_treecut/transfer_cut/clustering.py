@@ -3,9 +3,9 @@
 import numpy as np
 
 from napari_treecut.core.threads import vector_kernel
-from napari_treecut.transfer_cut.arrays import Doubles, Ints
+from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
 
-_RESTARTS = 4
+_RESTARTS = 3
 _MAX_ROUNDS = 50
 
 
@@ -13,17 +13,18 @@ def k_means(points: Doubles, weights: Doubles, count: int, seed: int) -> Ints:
     """The best of a few weighted k-means++ runs. Clusters count from 0, with no gap."""
     rng = np.random.default_rng(seed)
     columns = np.ascontiguousarray(points.T, np.float32)
+    rows = np.ascontiguousarray(points, np.float32)
     runs = []
     for _ in range(_RESTARTS):
         labels = np.zeros(len(points), np.int32)
-        runs.append((_lloyd(columns, weights, rng.random(count), labels), labels))
+        runs.append((_lloyd(rows, columns, weights, rng.random(count), labels), labels))
     best = min(runs, key=lambda run: run[0])[1]
     return np.unique(best, return_inverse=True)[1].astype(np.int32)
 
 
 @vector_kernel
 def _claim(
-    columns: Doubles, centre: Doubles, label: int, gaps: Doubles, labels: Ints
+    columns: Floats, centre: Doubles, label: int, gaps: Floats, labels: Ints
 ) -> None:
     """Give a centre the points that are nearer to it than to their own."""
     squares = np.zeros(len(gaps), np.float32)
@@ -37,7 +38,9 @@ def _claim(
 
 
 @vector_kernel
-def _lloyd(columns: Doubles, weights: Doubles, draws: Doubles, labels: Ints) -> float:
+def _lloyd(
+    rows: Floats, columns: Floats, weights: Doubles, draws: Doubles, labels: Ints
+) -> float:
     n_axes, n_points = columns.shape
     centres = np.zeros((len(draws), n_axes))
     gaps = np.empty(n_points, np.float32)
@@ -61,8 +64,9 @@ def _lloyd(columns: Doubles, weights: Doubles, draws: Doubles, labels: Ints) -> 
             masses[labels[i]] += weights[i]
         for i in range(n_points):
             share = weights[i] / masses[labels[i]]
+            centre, point = centres[labels[i]], rows[i]
             for axis in range(n_axes):
-                centres[labels[i], axis] += share * columns[axis, i]
+                centre[axis] += share * point[axis]
         gaps[:] = 1e9
         for label in range(len(draws)):
             if masses[label] > 0:
@@ -70,7 +74,7 @@ def _lloyd(columns: Doubles, weights: Doubles, draws: Doubles, labels: Ints) -> 
         before, inertia = inertia, 0.0
         for i in range(n_points):
             inertia += weights[i] * gaps[i]
-        if inertia >= 0.9999 * before:
+        if inertia >= 0.999 * before:
             break
     return inertia
 
@@ -110,7 +114,7 @@ def _ward(points: Doubles, weights: Doubles) -> tuple[Ints, Doubles]:
 
 @vector_kernel
 def _chain_neighbours(
-    columns: Doubles, masses: Doubles, pairs: Ints, costs: Doubles
+    columns: Floats, masses: Floats, pairs: Ints, costs: Doubles
 ) -> None:
     """The nearest-neighbour chain. Live clusters are kept at the front of the arrays."""
     live = len(masses)

@@ -29,15 +29,17 @@ CUES = (
     "chroma difference",
     "covariance divergence",
     "mahalanobis distance",
-    *(f"{kind} histogram" for kind in ("colour", "lightness", "fine", "coarse")),
+    *(f"{kind} histogram" for kind in ("colour", "fine", "coarse")),
     "length",
     "straightness",
     *(f"signed {kind} step {n}" for n in (0, 1) for kind in ("lightness", "chroma")),
-    *(f"{kind} step {n}" for kind in ("lightness", "chroma") for n in range(3)),
+    *(f"lightness step {n}" for n in range(3)),
+    *(f"chroma step {n}" for n in range(2)),
     "energy step",
-    *(f"verdict {n}" for n in range(g.N_VERDICTS)),
+    *(f"verdict of {verdict.name.lower()}" for verdict in g.Verdict),
     "image size",
     "image noise",
+    "image whiteness",
     "image lightness step",
     "image chroma step",
     "image plainness",
@@ -57,7 +59,7 @@ _COVARIANCE = _MEAN + g.MAX_PLANES
 _DETERMINANT = _COVARIANCE + 6
 
 # A larger image is judged as a mosaic of images of this size.
-_LARGEST_IMAGE = 300_000
+_LARGEST_IMAGE = 1_000_000
 _RIDGE = 1.0
 
 
@@ -74,6 +76,7 @@ def image_cues(picture: Picture, atoms: g.RegionGraph) -> Floats:
         [
             min(picture.n_pixels, _LARGEST_IMAGE),
             picture.noise[0] + 0.5,
+            picture.whiteness[0],
             totals[g.STEPS + 1] / length + 0.1,
             totals[g.STEPS + 4] / length + 0.1,
             tones @ tones,

@@ -1,5 +1,7 @@
 """What the rest of the package calls: fit, group, and the layers of superpixels."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from napari_treecut.core.hierarchy import Hierarchy
@@ -9,22 +11,27 @@ from napari_treecut.core.model import Fit, Scribbles
 from napari_treecut.core.options import TcutOptions
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
+from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.core.tiles import EVERY_PIXEL
+from napari_treecut.transfer_cut import best, paper
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.frames import Frames
 from napari_treecut.transfer_cut.grouping import group_regions
 from napari_treecut.transfer_cut.model import RegionModel
 from napari_treecut.transfer_cut.palette import Palette
+from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.solution import pooled, tree_merges
 from napari_treecut.transfer_cut.solving import (
-    PRESETS,
-    one_blas_thread,
     solve_frames,
 )
 from napari_treecut.transfer_cut.steering import Steering
 
 _MAX_LAYER_PIXELS = 2**27
+_LAYERS: dict[str, Callable[[Picture, Progress], dict[str, Ints]]] = {
+    "best": best.superpixel_maps,
+    "paper": paper.superpixel_layers,
+}
 
 
 def fit(
@@ -135,9 +142,7 @@ def superpixel_layers(
             picture = frames.read(frame, part.part(0, 0.2))
             if not picture.n_pixels:
                 continue
-            found = PRESETS[options.preset].layers(
-                picture, options, part.part(0.2, 0.9)
-            )
+            found = _LAYERS[options.preset](picture, part.part(0.2, 0.9))
             # Superpixels are shown as they are solved: in cells, on a large image.
             cells = np.ix_(
                 *(

@@ -1,5 +1,6 @@
 """The graph of adjacent regions. All that it holds are sums, so merging is adding."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,19 @@ from napari_treecut.core.threads import kernel, vector_kernel
 from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
 
 MAX_PLANES = 8
+
+
+class Verdict(IntEnum):
+    """What the steps of the default preset write on the borders."""
+
+    ATOMS = 0
+    PATCHES = 1
+    LEAVES = 2
+    FINE_LAYERS = 3
+    COARSE_LAYERS = 4
+    COMMUTE = 5
+    LEADING_CUTS = 6
+
 
 # Columns of a region. MOMENTS are the products of the first three planes, as an
 # upper triangle, and then the sum of the other planes' squares.
@@ -26,9 +40,9 @@ NORMAL = 0
 SIGNED_STEPS = 3
 LENGTH = SIGNED_STEPS + 6
 STEPS = LENGTH + 1
-N_STEPS = 7
+N_STEPS = 6
 VERDICTS = STEPS + N_STEPS
-N_VERDICTS = 7
+N_VERDICTS = len(Verdict)
 BORDER_COLUMNS = VERDICTS + N_VERDICTS
 
 
@@ -44,7 +58,7 @@ class RegionGraph(NamedTuple):
     def n_regions(self) -> int:
         return len(self.regions)
 
-    def remember(self, verdict: int, values: Floats) -> None:
+    def remember(self, verdict: Verdict, values: Floats) -> None:
         """Write a value on each border. A longer border made of it holds the mean."""
         self.borders[:, VERDICTS + verdict] = values * self.borders[:, LENGTH]
 

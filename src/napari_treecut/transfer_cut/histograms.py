@@ -6,8 +6,8 @@ from napari_treecut.core.threads import kernel, vector_kernel
 from napari_treecut.transfer_cut.arrays import Bytes, Floats, Ints
 from napari_treecut.transfer_cut.picture import Picture
 
-# Where each histogram starts: colour, lightness, fine and coarse gradients.
-STARTS = (0, 64, 80, 112, 144)
+# Where each histogram starts: colour, fine and coarse gradients.
+STARTS = (0, 64, 96, 128)
 N_HISTOGRAMS = len(STARTS) - 1
 N_BINS = STARTS[-1]
 _QUANTILE_SAMPLES = 2000
@@ -25,14 +25,13 @@ def atom_histograms(
     step = max(1, picture.n_pixels // _QUANTILE_SAMPLES) | 1
     sample = np.sort(flat[:3, ::step][:, atoms[::step] >= 0])
     if sample.size:
-        _add_rank(flat[0], _quantiles(sample[0], 16), 1, codes[1])
-        np.right_shift(codes[1], 2, out=codes[0])
-        for plane in range(1, len(sample)):
-            _add_rank(flat[plane], _quantiles(sample[plane], 4), 4**plane, codes[0])
+        bins = (32, 8, 4)[len(sample) - 1]
+        for plane, ordered in enumerate(sample):
+            _add_rank(flat[plane], _quantiles(ordered, bins), bins**plane, codes[0])
     energy = np.zeros(len(atoms), np.float32)
     valid, width = picture.valid.ravel().view(np.uint8), picture.strides[1]
-    _code_gradients(blurred.ravel(), valid, 2, 2 * width, 0.35, codes[3], energy)
-    _code_gradients(picture.planes[0].ravel(), valid, 1, width, 1.0, codes[2], energy)
+    _code_gradients(blurred.ravel(), valid, 2, 2 * width, 0.35, codes[2], energy)
+    _code_gradients(picture.planes[0].ravel(), valid, 1, width, 1.0, codes[1], energy)
     histograms = np.zeros((count, N_BINS), np.float32)
     _count_codes(codes, atoms, histograms)
     return histograms, energy.reshape(picture.valid.shape)

@@ -10,20 +10,22 @@ from napari_treecut.transfer_cut.histograms import atom_histograms
 from napari_treecut.transfer_cut.picture import Picture
 
 # For each level of noise that is passed, in Lab units, one more blur.
-_DENOISING = ((2.5, 1), (6.0, 1), (12.0, 2))
+_DENOISING = ((1.5, 1), (2.5, 1), (6.0, 2))
+_WHITE = 0.85
 
 
 def atom_size(picture: Picture) -> int:
     """The least size of an atom: smaller in a small image, whose objects are too."""
-    largest = 48 if picture.is_stack else 26
-    return int(np.clip(picture.n_pixels**0.5 / 15, 1, largest))
+    largest = 48 if picture.is_stack else 21
+    return int(np.clip(picture.n_pixels**0.5 / 17, 1, largest))
 
 
 def denoise(picture: Picture) -> Floats:
     """The planes, each blurred as much as its noise calls for."""
+    # What is not white is texture, and to be kept.
+    levels = picture.noise * np.minimum(picture.whiteness / _WHITE, 1) ** 3
     blurs = [
-        [reach for level, reach in _DENOISING if noise > level]
-        for noise in picture.noise
+        [reach for least, reach in _DENOISING if level > least] for level in levels
     ]
     if not any(blurs):
         return picture.planes
@@ -31,26 +33,31 @@ def denoise(picture: Picture) -> Floats:
     return np.stack([picture.blur(plane, *reaches) for plane, reaches in pairs])
 
 
-def measure_atoms(picture: Picture, least_size: int) -> tuple[Ints, g.RegionGraph]:
-    """Each flat pixel's atom, and the graph of the atoms."""
-    planes = denoise(picture)
+def measure_atoms(
+    picture: Picture, planes: Floats, least_size: int
+) -> tuple[Ints, g.RegionGraph]:
+    """Each flat pixel's atom, and the graph of the atoms. ``planes`` are denoised."""
     atoms, count = find_atoms(picture, planes, least_size)
     crossings = Crossings(picture, atoms, count)
-    # Steps in each plane: as it is, after a blur of σ = 1.6, and of σ = 3.2.
-    steps = np.zeros((3, max(3, len(planes)), len(crossings.ends)), np.float32)
+    # Steps in each plane: as it is, and after a blur of σ = 1.6.
+    steps = np.zeros((2, max(3, len(planes)), len(crossings.ends)), np.float32)
     for index in reversed(range(len(planes))):
-        blurred = picture.blur(picture.planes[index], 1, 2)
+        lightness = picture.blur(picture.planes[index], 1, 2)
         steps[0, index] = crossings.steps(planes[index])
-        steps[1, index] = crossings.steps(blurred)
-        steps[2, index] = crossings.steps(picture.blur(blurred, 4))
-    histograms, energy = atom_histograms(picture, planes, blurred, atoms, count)
+        steps[1, index] = crossings.steps(lightness)
+    histograms, energy = atom_histograms(picture, planes, lightness, atoms, count)
 
     borders = np.zeros((len(crossings.ends), g.BORDER_COLUMNS), np.float32)
     crossings.add_geometry(borders)
-    borders[:, g.SIGNED_STEPS : g.LENGTH] = steps[:2, :3].reshape(6, -1).T
-    borders[:, g.STEPS : g.STEPS + 3] = np.abs(steps[:, 0]).T
-    borders[:, g.STEPS + 3 : g.STEPS + 6] = np.sqrt((steps[:, 1:] ** 2).sum(1)).T
-    borders[:, g.STEPS + 6] = np.abs(crossings.steps(picture.blur(energy, 1, 2, 4)))
+    borders[:, g.SIGNED_STEPS : g.LENGTH] = steps[:, :3].reshape(6, -1).T
+    sizes = [
+        *np.abs(steps[:, 0]),
+        np.abs(crossings.steps(picture.blur(lightness, 4))),
+        *np.sqrt((steps[:, 1:] ** 2).sum(axis=1)),
+        np.abs(crossings.steps(picture.blur(energy, 1, 2, 4))),
+    ]
+    for column, size in enumerate(sizes, g.STEPS):
+        borders[:, column] = size
 
     regions = region_sums(picture.planes, atoms, count)
     _add_energy(energy.ravel(), atoms, regions)

@@ -11,6 +11,7 @@ from napari_treecut.core.options import TcutOptions
 from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Block, Raster
 from napari_treecut.core.scaling import Scaling
+from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.core.tiles import Triple
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
@@ -20,7 +21,7 @@ from napari_treecut.transfer_cut.frames import Frames
 from napari_treecut.transfer_cut.grouping import nearest
 from napari_treecut.transfer_cut.palette import SPACES, Palette
 from napari_treecut.transfer_cut.solution import pooled
-from napari_treecut.transfer_cut.solving import one_blas_thread, solve_frames
+from napari_treecut.transfer_cut.solving import solve_frames
 from napari_treecut.transfer_cut.steering import classified
 
 _CHOICES = [option for option in TcutOptions.settings() if option.choices]

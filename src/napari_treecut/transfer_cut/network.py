@@ -28,6 +28,12 @@ class Network(NamedTuple):
         return odds
 
 
+def probability(odds: Floats) -> Floats:
+    """The logistic function."""
+    chances: Floats = 0.5 + 0.5 * np.tanh(0.5 * odds)
+    return chances
+
+
 @cache
 def fitted_networks() -> dict[str, Network]:
     """The networks by name, as ``benchmarks/tcut_fit.py`` wrote them."""

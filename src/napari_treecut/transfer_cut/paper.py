@@ -10,6 +10,8 @@ from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
 from napari_treecut.transfer_cut.clustering import k_means, ward_tree
 from napari_treecut.transfer_cut.colour_spaces import convert
+from napari_treecut.transfer_cut.felzenszwalb import felzenszwalb_layers
+from napari_treecut.transfer_cut.mean_shift import mean_shift_layers
 from napari_treecut.transfer_cut.measuring import Crossings, region_sums
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.similarity import (
@@ -18,13 +20,12 @@ from napari_treecut.transfer_cut.similarity import (
 )
 from napari_treecut.transfer_cut.solution import Solution, pooled
 from napari_treecut.transfer_cut.spectral import Spectrum, transfer_cut
-from napari_treecut.transfer_cut.superpixels import (
-    felzenszwalb_layers,
-    mean_shift_layer,
-)
 
 PIXEL_WEIGHT = 1e-3
 MAX_AUTOMATIC_COUNT = 40
+_RANGE_BANDWIDTHS = (7.0, 9.0, 11.0)
+# Chosen on the train images, for the Rand index and VoI together.
+_CHEAP_CUT = 0.02
 _RIDGE = 0.01
 
 
@@ -68,12 +69,9 @@ def superpixel_layers(picture: Picture, progress: Progress = SILENT) -> dict[str
     # The least sizes are for photographs: a thumbnail would have no superpixels.
     least = int(np.clip(picture.n_pixels // 100, 2, 100))
     luv = replace(picture, planes=colours(picture, "luv"))
-    layers = {
-        f"mean shift {bandwidth}": mean_shift_layer(
-            luv, 7, bandwidth, least, progress.part(done / 4, (done + 1) / 4)
-        )
-        for done, bandwidth in enumerate((7.0, 9.0, 11.0))
-    }
+    shifted = mean_shift_layers(luv, _RANGE_BANDWIDTHS, least, progress.part(0, 0.6))
+    names = [f"mean shift {bandwidth:g}" for bandwidth in _RANGE_BANDWIDTHS]
+    layers = dict(zip(names, shifted, strict=True))
     variances = colours(picture, "lab")[:, picture.valid].var(axis=1)
     if variances.sum() < 500 or variances[1:].sum() < 100:
         settings = {0.5: [(100.0, least // 2)], 0.8: [(200.0, least)]}
@@ -112,9 +110,6 @@ def automatic_count(values: Doubles) -> int:
     return int(np.count_nonzero(1 - values[:MAX_AUTOMATIC_COUNT] < _CHEAP_CUT))
 
 
-_CHEAP_CUT = 0.01
-
-
 def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solution:
     layers = superpixel_layers(picture, progress.part(0, 0.7))
     atoms = Atoms.of(picture, list(layers.values()))
@@ -136,9 +131,3 @@ def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solutio
         heights,
         int(clusters.max()) + 1,
     )
-
-
-def layers(
-    picture: Picture, options: TcutOptions, progress: Progress
-) -> dict[str, Ints]:
-    return superpixel_layers(picture, progress)

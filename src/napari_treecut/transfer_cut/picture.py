@@ -8,7 +8,7 @@ import numpy as np
 from napari_treecut.core.threads import vector_kernel
 from napari_treecut.transfer_cut.arrays import Bools, Bytes, Floats, Ints
 
-_NOISE_SAMPLES = 4000
+_NOISE_SAMPLES = 3000
 
 
 @dataclass(frozen=True)
@@ -76,18 +76,34 @@ class Picture:
         return np.concatenate(pairs).astype(np.int32)
 
     @cached_property
+    def _curvatures(self) -> tuple[Floats, Floats]:
+        return self._low_curvature(1), self._low_curvature(4)
+
+    @property
     def noise(self) -> Floats:
-        """The deviation of each plane's noise, from its lower quartile of curvature."""
-        axis = 2 if self.valid.shape[2] > 2 else 1
-        stride, links = self.strides[axis], self.links[axis]
-        step = max(1, self.n_pixels // _NOISE_SAMPLES) | 1
-        at = np.flatnonzero(links[:-stride:step] & links[stride::step]) * step
+        """The deviation of each plane's noise, from the curvature between pixels."""
+        return self._curvatures[0] / np.float32(0.3186 * 6**0.5)
+
+    @property
+    def whiteness(self) -> Floats:
+        """Near 1 where a plane's fine detail is noise, and less where it is texture."""
+        near, far = self._curvatures
+        return np.minimum((near + 0.1) / (far + 0.1), np.float32(1))
+
+    def _low_curvature(self, reach: int) -> Floats:
+        """The lower quartile of each plane's second differences, in a sample."""
+        stride = reach * self.strides[2 if self.valid.shape[2] > 2 * reach else 1]
+        valid, step = self.valid.ravel(), max(1, self.n_pixels // _NOISE_SAMPLES) | 1
+        at = np.arange(stride, len(valid) - stride, step)
+        at = at[valid[at - stride] & valid[at] & valid[at + stride]]
         if not len(at):
             return np.zeros(len(self.planes), np.float32)
         flat = self.planes.reshape(len(self.planes), -1)
-        bend = np.abs(flat[:, at] - 2 * flat[:, at + stride] + flat[:, at + 2 * stride])
-        quartile: Floats = np.sort(bend)[:, len(at) // 4]
-        return quartile / np.float32(0.3186 * 6**0.5)
+        sides = flat.take(at - stride, axis=1) + flat.take(at + stride, axis=1)
+        quartile: Floats = np.sort(np.abs(sides - 2 * flat.take(at, axis=1)))[
+            :, len(at) // 4
+        ]
+        return quartile
 
     def blur(self, plane: Floats, *reaches: int) -> Floats:
         """Smooth by [1, 2, 1] with taps at each reach in turn, over valid pixels."""

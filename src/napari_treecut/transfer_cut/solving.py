@@ -1,12 +1,9 @@
 """Finds the regions of each frame by one of the presets."""
 
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from napari_treecut.core.options import TcutOptions
 from napari_treecut.core.progress import Progress
@@ -18,7 +15,7 @@ from napari_treecut.transfer_cut.frames import Frames, Pieces
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.solution import Solution, pooled
 
-PRESETS = {"best": best, "paper": paper}
+_PRESETS = {"best": best.solve, "paper": paper.solve}
 
 
 class Solved(NamedTuple):
@@ -32,19 +29,9 @@ class Solved(NamedTuple):
     """With the tree over the leaves, unless they are of a series."""
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """The matrices are small, and their rounding must not depend on the cores."""
-    return cast(AbstractContextManager[object], _blas().limit(limits=1))
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 def solve_frames(frames: Frames, options: TcutOptions, progress: Progress) -> Solved:
     """Of a series, each frame's regions are the leaves: they are to be grouped."""
-    solve, kept = PRESETS[options.preset].solve, []
+    solve, kept = _PRESETS[options.preset], []
 
     def leaves(frame: int, picture: Picture, progress: Progress) -> Pieces:
         kept.append(found := solve(picture, options, progress))

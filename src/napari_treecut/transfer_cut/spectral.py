@@ -7,6 +7,10 @@ import numpy as np
 from napari_treecut.core.threads import kernel
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 
+# The eigenproblem is dense. Beyond this many in a layer, their least size grows.
+MAX_SUPERPIXELS = 400
+_FEW = 200
+
 
 class Spectrum(NamedTuple):
     """Eigenvalues, falling from 1, and each atom's row of the eigenvectors."""
@@ -38,10 +42,23 @@ def transfer_cut(
         wy[layer, layer] += w.T @ (w / w.sum(1, keepdims=True))
     degrees = wy.sum(1)
     scale = degrees**-0.5
-    values, vectors = np.linalg.eigh(wy * scale * scale[:, None])
+    values, vectors = _top_eigenpairs(wy * scale * scale[:, None], count)
     top = slice(None, -count - 1, -1)
     vectors = vectors[:, top] * (scale * degrees.sum() ** 0.5)[:, None]
     return Spectrum(values[top], vectors[superpixels].mean(0))
+
+
+def _top_eigenpairs(matrix: Doubles, count: int) -> tuple[Doubles, Doubles]:
+    """At least the last ``count``, in rising order."""
+    size = len(matrix)
+    if size <= max(_FEW, 4 * count):
+        # The default preset is thus spared scipy's import.
+        return np.linalg.eigh(matrix)
+    from scipy.linalg import eigh
+
+    values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1))
+    # LAPACK may return too few where many eigenvalues are equal.
+    return (values, vectors) if len(values) == count else np.linalg.eigh(matrix)
 
 
 @kernel

@@ -70,7 +70,7 @@ class Evidence:
 
         leaves, size = self.leaves, self.leaves.n_regions
         lengths = leaves.borders[:, g.LENGTH].astype(np.float64)
-        doubt = 1 - leaves.borders[:, g.VERDICTS + best.LEAF_VERDICT] / lengths
+        doubt = 1 - leaves.borders[:, g.VERDICTS + g.Verdict.LEAVES] / lengths
         links = sparse.coo_array(
             (lengths * doubt.clip(0.01) ** 3, leaves.ends.T), (size, size)
         )

@@ -1,0 +1,81 @@
+"""Smooths the borders of regions in a noisy picture, where atoms leave them ragged."""
+
+import numpy as np
+
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.threads import kernel
+from napari_treecut.transfer_cut.arrays import Bools, Doubles, Floats, Ints
+from napari_treecut.transfer_cut.carrying import RegionMap
+from napari_treecut.transfer_cut.picture import Picture
+
+_SWEEPS = 4
+# The log-likelihood that a pixel gains from each agreeing one around it.
+_COHESION = 0.5
+
+
+def settle_borders(
+    picture: Picture, pixels: Ints, sums: Doubles, progress: Progress
+) -> None:
+    """Move border pixels, in place, to the neighbouring region that suits them best.
+
+    This is iterated conditional modes, under a Potts prior on 5×5 or 3×3×3 pixels.
+    """
+    colours = RegionMap.colours_of(sums)[1:]
+    regions = pixels.reshape(picture.valid.shape)
+    reach = (int(picture.aspect[0] < 2), 1, 1) if picture.is_stack else (0, 2, 2)
+    unsettled = np.zeros(regions.shape, bool)
+    for axis in range(3):
+        along, flags = np.moveaxis(regions, axis, 0), np.moveaxis(unsettled, axis, 0)
+        differ = along[1:] != along[:-1]
+        flags[1:] |= differ
+        flags[:-1] |= differ
+    for _ in progress.track(range(_SWEEPS), _SWEEPS):
+        _sweep(picture.planes, colours, np.array(reach), regions, unsettled)
+
+
+@kernel
+def _sweep(
+    planes: Floats, colours: Floats, reach: Ints, regions: Ints, unsettled: Bools
+) -> None:
+    depth, height, width = regions.shape
+    rivals = np.empty(7, np.int32)
+    for z in range(depth):
+        front, back = max(z - 1, 0), min(z + 1, depth - 1)
+        for y in range(height):
+            up, down = max(y - 1, 0), min(y + 1, height - 1)
+            for x in range(width):
+                if not unsettled[z, y, x] or regions[z, y, x] < 0:
+                    continue
+                unsettled[z, y, x] = False
+                left, right = max(x - 1, 0), min(x + 1, width - 1)
+                own = rivals[0] = regions[z, y, x]
+                count, variance = 1, colours[own, -1]
+                for other in (
+                    regions[z, y, left], regions[z, y, right], regions[z, up, x],
+                    regions[z, down, x], regions[front, y, x], regions[back, y, x],
+                ):  # fmt: skip
+                    if other >= 0 and other != own and other != rivals[count - 1]:
+                        rivals[count] = other
+                        count, variance = count + 1, min(variance, colours[other, -1])
+                precision = 0.5 / (variance / np.sqrt(len(planes)) + 1)
+                best, top = own, -1e30
+                for slot in range(count):
+                    region, agreeing, misfit = rivals[slot], -1 if slot == 0 else 0, 0.0
+                    for k in range(max(z - reach[0], 0), min(z + reach[0] + 1, depth)):
+                        for j in range(
+                            max(y - reach[1], 0), min(y + reach[1] + 1, height)
+                        ):
+                            for i in range(
+                                max(x - reach[2], 0), min(x + reach[2] + 1, width)
+                            ):
+                                agreeing += regions[k, j, np.uint32(i)] == region
+                    for plane in range(len(planes)):
+                        misfit += (planes[plane, z, y, x] - colours[region, plane]) ** 2
+                    score = _COHESION * agreeing - precision * misfit
+                    if score > top:
+                        best, top = region, score
+                if best != own:
+                    regions[z, y, x] = best
+                    unsettled[z, y, left] = unsettled[z, y, right] = True
+                    unsettled[z, up, x] = unsettled[z, down, x] = True
+                    unsettled[front, y, x] = unsettled[back, y, x] = True
