@@ -163,7 +163,7 @@ def cluster(tile, image):
 
 def viewer(tile, image):
     """What napari waits for on a file with overviews, in a view of 1600 × 1000."""
-    with rasterio.open(image, "r+") as dataset, rasterio.Env(TIFF_USE_OVR=True):
+    with rasterio.open(image, "r+") as dataset:
         dataset.build_overviews([4, 8, 16, 32], rasterio.enums.Resampling.average)
     yield "", "seconds"
     start = time.perf_counter()

@@ -1,5 +1,6 @@
 """Generated satellite tiles of any size, written and scored a block at a time."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,7 +71,10 @@ class Tile:
             bigtiff=True,
             metadata=None,
         )
-        with rasterio.open(path, "r+") as dataset:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            rasterio.open(path, "r+") as dataset,
+        ):
             dataset.crs = "EPSG:32633"
             dataset.transform = rasterio.Affine(10, 0, 300_000, 0, -10, 5_000_000)
 

@@ -76,7 +76,7 @@ def test_one_pass_gives_the_samples_of_the_array_in_memory(scene, chunks, rows):
 
 
 def test_a_volume_and_a_time_series_are_read_once_too():
-    pixels = np.random.default_rng(0).integers(0, 99, (40, 300, 280), np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 99, (52, 300, 280), np.uint8)
     for axes, shape in (("ZYX", (3, 3, 3)), ("TYX", (1, 5, 5))):
         stored = Stored(pixels, (1, 128, 128))
         _assert_same_samples(
@@ -154,7 +154,7 @@ def test_valid_pixels_are_found_however_they_lie(scene, where):
 
 @pytest.mark.parametrize("factors", [(), (4,)])
 def test_an_image_without_a_valid_pixel_is_refused(factors):
-    pixels = np.zeros((1, 1600, 1600), np.uint8)
+    pixels = np.zeros((1, 2200, 2200), np.uint8)
     overviews = tuple(_averaged(pixels, factor) for factor in factors)
     with pytest.raises(ValueError, match="no valid pixel"):
         survey(_opened(Stored(pixels, (1, 512, 512)), overviews, nodata=0), 2**16)
@@ -175,7 +175,7 @@ def test_a_pass_reports_progress_and_stops_when_cancelled():
 
 
 def test_a_series_of_many_files_is_read_once_and_each_is_sampled():
-    files = [Stored(np.full((200, 100 + i), i, np.uint8), (64, 64)) for i in range(100)]
+    files = [Stored(np.full((250, 100 + i), i, np.uint8), (64, 64)) for i in range(100)]
     series = Raster.series([_opened(file, axes="YX") for file in files])
     values, _, _, patches, valid = _sampled(series)
     assert set(values[0]) == set(patches[0][valid]) == set(range(100))

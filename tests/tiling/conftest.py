@@ -10,8 +10,8 @@ from napari_treecut.samples import random_scene
 def scene():
     """Pixels (YXC) and truth, too many to be kept whole, with ragged last chunks."""
     image, truth = random_scene(0, (311, 293), 4, 3, separation=4, blob=40)
-    pixels = np.pad(image, ((0, 1300 - 311), (0, 2051 - 293), (0, 0)), "symmetric")
-    truth = np.pad(truth, ((0, 1300 - 311), (0, 2051 - 293)), "symmetric")
+    pixels = np.pad(image, ((0, 2060 - 311), (0, 2051 - 293), (0, 0)), "symmetric")
+    truth = np.pad(truth, ((0, 2060 - 311), (0, 2051 - 293)), "symmetric")
     return (10 * pixels + 2000).astype(np.uint16), truth
 
 

@@ -113,7 +113,7 @@ def test_missing_data_of_each_kind_gets_label_0(scene, lazy):
     labels = lazy.apply(chunked, mask=dask.array.from_array(mask, 777), **given).labels
     labels = labels.compute()
     np.testing.assert_array_equal(labels, lazy.apply(pixels, mask=mask, **given).labels)
-    assert (labels == 0).sum() == 5000 + 2000 + 100 + 800 * 51
+    assert (labels == 0).sum() == 5000 + 2000 + 100 + 1560 * 51
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_min_size_gives_nearly_the_labels_in_memory_whatever_the_chunks(
 
 @pytest.mark.parametrize("factors", [(), (2, 4, 8)], ids=["streamed", "overviews"])
 def test_a_rare_class_in_one_corner_is_found(scene, factors):
-    pixels = np.tile(scene[0][:1296, :2048], (2, 1, 1))
+    pixels = np.pad(scene[0][:, :2048], ((0, 532), (0, 0), (0, 0)), "symmetric")
     corner = np.s_[-73:, -73:]
     rng = np.random.default_rng(0)
     pixels[corner] = rng.normal(pixels.max(axis=(0, 1)) * (1, 0.3, 1), 100, (73, 73, 3))

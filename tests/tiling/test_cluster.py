@@ -73,7 +73,7 @@ def test_a_cancelled_survey_leaves_no_work_behind(address):
 
 
 def test_a_run_outlives_a_worker_that_is_killed(address, scene, lazy, tmp_path):
-    pixels, killed = np.tile(scene[0], (3, 2, 1)), []
+    pixels, killed = np.tile(scene[0], (2, 2, 1)), []
     np.save(tmp_path / "large.npy", pixels)
     with Client(address) as client:
         victim = next(iter(client.run(os.getpid).values()))

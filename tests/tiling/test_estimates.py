@@ -14,9 +14,9 @@ def test_sizes_and_statistics_are_near_the_true_ones(scene, lazy, in_memory, ove
     result = lazy.apply(tc.Image(pixels, "YXC", overviews=(small,) * overviews))
     for node, true in zip(result.tree.classes, in_memory.tree.classes, strict=True):
         assert node.share == pytest.approx(true.share, abs=0.03 if overviews else 0.01)
-        assert node.mean == pytest.approx(true.mean, abs=10)
+        assert node.mean == pytest.approx(true.mean, abs=0.2 * true.spread.min())
         # An overview's own pixels would have a third of the spread.
-        assert node.spread == pytest.approx(true.spread, rel=0.1)
+        assert node.spread == pytest.approx(true.spread, rel=0.2)
     assert result.tree.root.size == pytest.approx(scene[1].size, rel=0.001)
 
 

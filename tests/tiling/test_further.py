@@ -14,7 +14,7 @@ def test_paint_across_chunks_is_that_in_memory(lazy, in_memory):
     assert coarse[510, 510] == 9
 
 
-@pytest.mark.parametrize("rows", [300, 1300])
+@pytest.mark.parametrize("rows", [300, 2060])
 def test_a_leaf_splits_further_with_its_paint(scene, lazy, rows):
     result = lazy.apply(dask.array.from_array(scene[0][:rows], 700), channel_axis=-1)
     result = result.cut(result.max_classes)
@@ -34,7 +34,9 @@ def test_a_saved_result_keeps_its_tree_and_needs_its_image_for_labels(
     path = tmp_path / "lazy.treecut"
     lazy.save(path)
     loaded = tc.load(path)
-    assert [n.size for n in loaded.cut(3).tree] == [n.size for n in lazy.tree]
+    assert [n.size for n in loaded.cut(3).tree.leaves] == [
+        n.size for n in lazy.tree.leaves
+    ]
     np.testing.assert_array_equal(loaded.node(1).mean, lazy.node(1).mean)
     loaded.merge(1, 2).rename(1, "water").save(path, overwrite=True)
     for needs_pixels in (lambda: loaded.labels, loaded.confidence):

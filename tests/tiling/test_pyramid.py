@@ -34,7 +34,7 @@ def test_the_finest_level_is_indexed_as_the_labels_are(lazy, in_memory, data):
 
 def test_coarser_levels_halve_and_look_like_the_labels(lazy, in_memory):
     levels = _levels(lazy)
-    assert [level.shape for level in levels] == [(1300, 2051), (650, 1026), (325, 513)]
+    assert [level.shape for level in levels] == [(2060, 2051), (1030, 1026), (515, 513)]
     for step, level in zip((2, 4), levels[1:], strict=True):
         assert (np.asarray(level) == in_memory.labels[::step, ::step]).mean() > 0.9
 
@@ -75,7 +75,7 @@ def test_the_first_view_of_a_slide_reads_a_sliver_of_it(scene):
     reads = []
 
     def magnified(step):
-        """A level of a slide of 130,000 × 205,100 pixels."""
+        """A level of a slide of 206,000 × 205,100 pixels."""
 
         def read(window):
             rows, columns = (
@@ -84,7 +84,7 @@ def test_the_first_view_of_a_slide_reads_a_sliver_of_it(scene):
             reads.append(len(rows) * len(columns))
             return scene[0][rows[:, None], columns, window[2]]
 
-        shape = (130_000 // step, 205_100 // step, 3)
+        shape = (206_000 // step, 205_100 // step, 3)
         return LazyArray(shape, scene[0].dtype, (256, 256, 3), read)
 
     overviews = tuple(map(magnified, (4, 16, 64, 256)))
@@ -92,21 +92,22 @@ def test_the_first_view_of_a_slide_reads_a_sliver_of_it(scene):
     result.leaf_map.prepare()
     assert sum(reads) < 2e7
     reads.clear()
-    view = np.asarray(_levels(result)[-2])
+    level = _levels(result)[-2]
+    view = np.asarray(level)
     assert not reads
-    rows, columns = (np.arange(n) * 128 // 100 for n in view.shape)
-    assert result.tree.root.size == pytest.approx(130_000 * 205_100, rel=0.01)
+    rows, columns = (np.arange(n) * level.step[2] // 100 for n in view.shape)
+    assert result.tree.root.size == pytest.approx(206_000 * 205_100, rel=0.01)
     assert tc.evaluate(view, scene[1][rows[:, None], columns]).accuracy > 0.8
 
 
 def test_without_overviews_a_far_view_comes_from_the_survey(scene, lazy):
     reads = []
-    result = lazy.apply(_noting(np.tile(scene[0], (4, 2, 1)), reads), channel_axis=-1)
-    assert result.tree.root.size == pytest.approx(8 * scene[1].size, rel=0.01)
+    result = lazy.apply(_noting(np.tile(scene[0], (2, 2, 1)), reads), channel_axis=-1)
+    assert result.tree.root.size == pytest.approx(4 * scene[1].size, rel=0.01)
     reads.clear()
     view = np.asarray(_levels(result)[3])
     assert not reads
-    assert tc.evaluate(view, np.tile(scene[1], (4, 2))[::8, ::8]).accuracy > 0.8
+    assert tc.evaluate(view, np.tile(scene[1], (2, 2))[::8, ::8]).accuracy > 0.8
 
 
 @pytest.mark.parametrize("exact_up_to", [2**26, 0])
@@ -116,7 +117,7 @@ def test_texture_is_labelled_at_full_size_for_every_level(
     monkeypatch.setattr(Labeller, "needs_every_pixel", True)
     monkeypatch.setattr(canvas, "_EXACT_IMAGE", exact_up_to)
     monkeypatch.setattr(canvas, "_PROBE_SPACING", (1, 9, 9))
-    result = lazy.apply(_noting(scene[0][:, :1700], []), channel_axis=-1)
+    result = lazy.apply(_noting(scene[0], []), channel_axis=-1)
     view = _levels(result)[2][:, :400]
     expected = in_memory.labels[::4, :1600:4]
     probed = np.s_[:] if exact_up_to else np.s_[4:-9:9, 4::9]

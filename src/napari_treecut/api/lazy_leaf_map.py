@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from napari_treecut.api.leaf_map import LeafMap
-from napari_treecut.core.digest import inherit_digest
+from napari_treecut.core.digest import digest, inherit_digest
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
 from napari_treecut.core.labeller import Paint, Stage
@@ -18,6 +18,8 @@ from napari_treecut.tiling.chunks import ChunkLabeller
 from napari_treecut.tiling.estimates import Estimates, estimate
 from napari_treecut.tiling.further import LeafMask, divided_paint
 from napari_treecut.tiling.pyramid import Pyramid
+
+_SURELY_SEEN = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,12 +58,22 @@ class LazyLeafMap(LeafMap):
         progress(1)
         return sure
 
+    def empty(self, hierarchy: Hierarchy) -> Array:
+        """Only a leaf that the estimates could not have missed counts as empty."""
+        kept = digest(self.require_raster())
+        if kept.is_whole:
+            return super().empty(hierarchy)
+        if self.labeller.needs_every_pixel:
+            return np.zeros(len(hierarchy.children), bool)
+        shares = hierarchy.weights / hierarchy.weights[hierarchy.root]
+        expected = shares * np.count_nonzero(kept.sketch.valid)
+        return np.asarray(super().empty(hierarchy) & (expected > _SURELY_SEEN))
+
     def raster_of(self, leaf: int) -> Raster:
         raster = self.require_raster()
-        part = replace(
-            raster, masks=(*raster.masks, LeafMask(self._chunks, raster, leaf))
-        )
-        inherit_digest(part, raster, self._estimated().sketched == leaf)
+        mask = LeafMask(self._chunks, raster, leaf)
+        part = replace(raster, masks=(*raster.masks, mask))
+        inherit_digest(part, raster, self._estimated().sketched == leaf, mask.of_block)
         return part
 
     def divided(self, stage: Stage, hierarchy: Hierarchy, progress: Progress) -> Self:

@@ -15,7 +15,7 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Block, Grid, Raster
 from napari_treecut.core.sampling import SAMPLE_PIXELS, survey
 from napari_treecut.core.sieve import sieve
-from napari_treecut.core.statistics import PixelSample, Statistics
+from napari_treecut.core.statistics import PixelSample, Statistics, padded
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,10 @@ class LeafMap(ABC):
 
     @abstractmethod
     def _draw_sample(self) -> PixelSample: ...
+
+    def empty(self, hierarchy: Hierarchy) -> Array:
+        """For each node, whether no pixel has it as its leaf."""
+        return np.asarray(padded(self.sizes, len(hierarchy.children)) == 0)
 
     def raster_of(self, leaf: int) -> Raster:
         """The raster, valid only on the pixels of one leaf."""

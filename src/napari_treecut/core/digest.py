@@ -1,8 +1,9 @@
 """What is kept of a lazy raster, so that a fit reads it once at most."""
 
 import weakref
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -50,9 +51,11 @@ class Boxes:
         values = np.ascontiguousarray(self.values[:, box])
         return Block(values, self.valid[box], self.layout.window(box))
 
-    def fill(self, box: int, part: Block) -> None:
-        place = part.window.within(self.layout.window(box))
-        self.values[:, box][:, *place], self.valid[box][place] = part.values, part.valid
+    def fill(self, parts: Mapping[int, Block]) -> None:
+        for box, part in parts.items():
+            place = part.window.within(self.layout.window(box))
+            self.values[:, box][:, *place] = part.values
+            self.valid[box][place] = part.valid
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +88,17 @@ def digest(raster: Raster, progress: Progress = SILENT) -> Digest:
     return _DIGESTS[raster]
 
 
+def recall_window(raster: Raster, window: Window) -> Excerpt:
+    """An excerpt that holds a window, which is read unless all pixels are kept."""
+    kept, frame = _DIGESTS.get(raster), window.frame
+    if kept is None or not kept.is_whole:
+        return Excerpt.fetch(raster, window)
+    values, valid = kept.sketch.values[:, frame], kept.sketch.valid[frame]
+    return Excerpt(values, [valid], None, raster.whole(frame))
+
+
 def recall_points(raster: Raster, points: Array) -> tuple[Array, Array]:
-    """Values and validity at TZYX points, which are read unless all pixels are kept."""
+    """Likewise the values and validity at TZYX points."""
     kept = _DIGESTS.get(raster)
     if kept is not None and kept.is_whole:
         return kept.sketch.values[:, *points], kept.sketch.valid[*points]
@@ -114,15 +126,26 @@ def recall_patches(
     return values, valid
 
 
-def inherit_digest(part: Raster, whole: Raster, inside: Array) -> None:
-    """Spare a masked copy of a raster its own pass. ``inside`` masks the sketch."""
+def inherit_digest(
+    part: Raster, whole: Raster, inside: Array, mask: Callable[[Block], Array]
+) -> None:
+    """Spare a masked copy of a raster its own pass.
+
+    ``inside`` is its mask on the sketch, and ``mask`` gives that of any block.
+    """
     known = digest(whole)
     sketch = replace(known.sketch, valid=known.sketch.valid & inside)
     if known.is_whole:
         sketch = replace(sketch, values=sketch.values * sketch.valid)
         _DIGESTS[part] = replace(known, sketch=sketch)
-    elif found := _represented(part, sketch, SILENT):
-        _DIGESTS[part] = found
+    elif sketch.valid.any():
+        boxes, shares = _representative_boxes(whole, sketch, SILENT)
+        masks = list(thread_map(mask, map(boxes.block, range(len(shares)))))
+        # The values stay: boxes that overlap may differ on a pixel, and a patch that
+        # is centred on it must not turn into an outlier.
+        boxes = replace(boxes, valid=boxes.valid & np.array(masks))
+        if found := _weighted(sketch, boxes, shares):
+            _DIGESTS[part] = found
 
 
 def _streamed(raster: Raster, progress: Progress) -> Digest:
@@ -133,26 +156,27 @@ def _streamed(raster: Raster, progress: Progress) -> Digest:
     work = partial(_extract, step, layout)
     for lattice, parts in map_windows(work, raster, windows, progress):
         sketch.fill(lattice)
-        for box, part in parts:
-            boxes.fill(box, part)
+        boxes.fill(parts)
     return Digest(sketch, boxes)
 
 
 def _extract(
     step: Triple, layout: Layout, window: Window, pixels: Excerpt
-) -> tuple[Block, list[tuple[int, Block]]]:
-    """A window's pixels of the sketch, and its part of each box that it meets."""
-    parts = [
-        (box, pixels.read(layout.window(box).overlap(window)))
-        for box in layout.meeting(window)
-    ]
-    return pixels.read(window.on_lattice(_ORIGIN, step), step), parts
+) -> tuple[Block, dict[int, Block]]:
+    lattice = pixels.read(window.on_lattice(_ORIGIN, step), step)
+    return lattice, _box_parts(layout, window, pixels)
+
+
+def _box_parts(layout: Layout, window: Window, pixels: Excerpt) -> dict[int, Block]:
+    """A window's part of each box that it meets."""
+    boxes = layout.meeting(window)
+    return {box: pixels.read(layout.window(box).overlap(window)) for box in boxes}
 
 
 def _from_overview(raster: Raster, progress: Progress) -> Digest | None:
     step = sketch_step(raster, _OVERVIEW_PIXELS)
     level = overview_for(raster, step)
-    if level is raster or sketch_step(raster) == EVERY_PIXEL:
+    if level is raster:
         return None
     sketch = Sketch.empty(raster, step)
     # Pieces of the overview, in the raster's pixels.
@@ -163,30 +187,32 @@ def _from_overview(raster: Raster, progress: Progress) -> Digest | None:
     blocks = thread_map(partial(read_zoomed_out, raster, step=step), windows)
     for block in progress.part(0, 0.3).track(blocks, len(windows)):
         sketch.fill(block)
-    return _represented(raster, sketch, progress.part(0.3, 1))
-
-
-def _represented(raster: Raster, sketch: Sketch, progress: Progress) -> Digest | None:
-    """Reads a box at each place that stands for a part of the sketch."""
     if not sketch.valid.any():
         return None
+    return _weighted(
+        sketch, *_representative_boxes(raster, sketch, progress.part(0.3, 1))
+    )
+
+
+def _representative_boxes(
+    raster: Raster, sketch: Sketch, progress: Progress
+) -> tuple[Boxes, Array]:
+    """A box at each place that stands for a share of the sketch, and those shares."""
     points, shares = representatives(sketch, _REPRESENTATIVES)
     layout = Layout.around(raster, points, 30**3 if raster.is_volume else 96**2)
-    boxes = Boxes.empty(raster, layout)
-    piece = np.array((1, *piece_shape(raster, 1)))[:, None]
-    # Boxes in one stored chunk are read together.
-    cells = np.unique(layout.corners // piece, axis=1, return_inverse=True)[1]
+    boxes, piece = Boxes.empty(raster, layout), piece_shape(raster, 1)
+    # One read from each stored chunk, of no more than the boxes in it span.
+    spans: dict[tuple[int, ...], Window] = {}
+    for box in range(len(layout)):
+        for part in layout.window(box).split(piece):
+            chunk = (part.frame, *np.floor_divide(part.start, piece).tolist())
+            spans[chunk] = part.joined(spans.get(chunk, part))
+    work = partial(_box_parts, layout)
+    for parts in map_windows(work, raster, list(spans.values()), progress):
+        boxes.fill(parts)
+    return boxes, shares
 
-    def read(cell: int) -> None:
-        own = {
-            box: layout.window(box) for box in np.flatnonzero(cells == cell).tolist()
-        }
-        excerpt = Excerpt.fetch(raster, reduce(Window.joined, own.values()))
-        for box, window in own.items():
-            boxes.fill(box, excerpt.read(window))
 
-    count = int(cells.max()) + 1
-    for _ in progress.track(thread_map(read, range(count)), count):
-        pass
+def _weighted(sketch: Sketch, boxes: Boxes, shares: Array) -> Digest | None:
     shares = shares * boxes.has_valid_core
     return Digest(sketch, boxes, shares / shares.sum()) if shares.any() else None

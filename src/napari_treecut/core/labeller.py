@@ -41,7 +41,7 @@ class Stage:
 class Paint:
     """Pixels whose leaf the user has set. Later entries win."""
 
-    points: Array = field(default_factory=lambda: np.zeros((4, 0), np.int64))
+    points: Array = field(default_factory=lambda: np.zeros((4, 0), np.int8))
     leaves: Array = field(default_factory=lambda: np.zeros(0, np.int32))
 
     def draw(self, leaves: Array, window: Window, step: Triple = EVERY_PIXEL) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.raster import Block, Raster
-from napari_treecut.core.tiles import Triple, Window
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window
 
-SKETCH_PIXELS = 2**21
+_SMALL_PIXELS = 2**22
+_SKETCH_PIXELS = 2**21
 _SKETCH_VALUES = 2**25
 # Overviews round their sizes, so their scale is never quite a whole number.
 _SCALE_TOLERANCE = 1.1
@@ -45,7 +46,7 @@ class Sketch:
     def read(self, window: Window, step: Triple) -> Block:
         frame, index = window.frame, self.nearest(window.positions(step))
         values, valid = self.values[:, frame], self.valid[frame]
-        return Block(_taken(values, index), _taken(valid, index), window, step)
+        return Block(taken(values, index), taken(valid, index), window, step)
 
 
 def lattice_steps(shape: Sequence[int], weight: float) -> tuple[int, ...]:
@@ -60,8 +61,15 @@ def lattice_steps(shape: Sequence[int], weight: float) -> tuple[int, ...]:
     return tuple(steps)
 
 
-def sketch_step(raster: Raster, pixels: int = SKETCH_PIXELS) -> Triple:
+def is_small(raster: Raster) -> bool:
+    """Whether all its pixels are kept, so that any of them costs no further read."""
+    return raster.size <= min(_SMALL_PIXELS, _SKETCH_VALUES // raster.n_channels)
+
+
+def sketch_step(raster: Raster, pixels: int = _SKETCH_PIXELS) -> Triple:
     """The step that leaves at most about so many pixels, in all frames together."""
+    if is_small(raster):
+        return EVERY_PIXEL
     pixels = min(pixels, _SKETCH_VALUES // raster.n_channels)
     # Odd, so as not to fall in step with a mosaic, a sensor's pattern or JPEG's blocks.
     return tuple(n | 1 for n in lattice_steps(raster.shape, raster.size / pixels)[1:])
@@ -94,7 +102,7 @@ def read_zoomed_out(raster: Raster, window: Window, step: Triple) -> Block:
     start, stop = zip(*((int(at[0]), int(at[-1]) + 1) for at in wanted), strict=True)
     block = level.read(Window(window.frame, start, stop), stride)
     index = [(at - at[0]) // n for at, n in zip(wanted, stride, strict=True)]
-    values, valid = _taken(block.values, index), _taken(block.valid, index)
+    values, valid = taken(block.values, index), taken(block.valid, index)
     # The image's own mask comes first, and an overview may have a copy of it.
     others = replace(raster, masks=raster.masks[len(level.masks) :])
     if others.masks:
@@ -103,7 +111,7 @@ def read_zoomed_out(raster: Raster, window: Window, step: Triple) -> Block:
     return Block(values, valid, window, step)
 
 
-def _taken(array: Array, index: Sequence[Array]) -> Array:
+def taken(array: Array, index: Sequence[Array]) -> Array:
     """A contiguous copy at the rising indices of each of the last three axes."""
     z, y, x = (slice(at[0], at[-1] + 1) for at in index)
     array = array[..., z, y, x]

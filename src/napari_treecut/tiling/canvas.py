@@ -11,21 +11,29 @@ from typing import Any
 
 import numpy as np
 
-from napari_treecut.core.digest import digest
-from napari_treecut.core.excerpt import Excerpt, Work
+from napari_treecut.core.digest import digest, recall_window
+from napari_treecut.core.excerpt import Work, pixel_bytes
 from napari_treecut.core.image import Array
 from napari_treecut.core.labeller import Labeller
 from napari_treecut.core.lookup import look_up
 from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Block, Raster
-from napari_treecut.core.sketch import overview_for, read_zoomed_out, scale, sketch_step
+from napari_treecut.core.sketch import (
+    overview_for,
+    read_zoomed_out,
+    scale,
+    sketch_step,
+    taken,
+)
 from napari_treecut.core.threads import thread_map
 from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window
 from napari_treecut.tiling.cache import TileCache
 
-# A view reads at most this many pixels for each that it shows; else the sketch.
-_MAX_OVERSAMPLING = 20
+# For each pixel that it shows, a view reads no more than this in vain. However small
+# a pixel is, decoding it costs about as much as the least number of bytes.
+_MAX_SKIPPED_BYTES, _LEAST_PIXEL_COST = 400, 20
 _PREVIEW_HALO = (2, 8, 8)
+_FEW_CHANNELS = 16
 # A model that needs every pixel labels all of an image or a cell of at most so many.
 _EXACT_IMAGE, _EXACT_CELL = 2**26, 2**20
 # Beyond that, it labels one probe for each such square of the zoomed-out view.
@@ -53,7 +61,10 @@ class Canvas:
         if step == EVERY_PIXEL:
             return self.chunk
         depth, rows, columns = self.raster.tile
-        return (depth // 4, rows, columns) if depth > 1 else (1, 2 * rows, 2 * columns)
+        if depth > 1:
+            return depth // 4, rows, columns
+        factor = 2 if self.raster.n_channels <= _FEW_CHANNELS else 1
+        return 1, factor * rows, factor * columns
 
     def whole(self, step: Triple, progress: Progress) -> Array:
         return self.read(step, list(map(range, self.shape(step))), None, progress)
@@ -107,7 +118,7 @@ class Canvas:
         bounds = self.raster.shape[1:]
         if step == EVERY_PIXEL:
             return self.exact(
-                cell, Excerpt.fetch(self.raster, cell.grown(self.margin, bounds))
+                cell, recall_window(self.raster, cell.grown(self.margin, bounds))
             )
         start, stop = np.minimum(
             np.multiply([cell.start, cell.stop], step), bounds
@@ -115,6 +126,13 @@ class Canvas:
         window = Window(cell.frame, tuple(start), tuple(stop))
         if self.labeller.needs_every_pixel:
             return self._from_full_size(window, step)
+        if (
+            self._uses_sketch(step)
+            and (sketch := digest(self.raster).sketch).step != step
+        ):
+            index = sketch.nearest(window.positions(step))
+            spans = [range(at[0], at[-1] + 1) for at in ([cell.frame], *index)]
+            return taken(self.read(sketch.step, spans)[0], [at - at[0] for at in index])
         halo = np.minimum(self.labeller.halo, _PREVIEW_HALO) * step
         outer = window.grown(tuple(halo.tolist()), bounds)
         corner = np.subtract(window.start, outer.start) // step
@@ -129,11 +147,17 @@ class Canvas:
         return read_zoomed_out(self.raster, window, step)
 
     def _uses_sketch(self, step: Triple) -> bool:
+        """Where it is about as fine, or the finer pixels would take too long."""
+        if step == EVERY_PIXEL:
+            return False
         raster = self.raster
         level = overview_for(raster, step)
-        if level is raster and all(np.greater_equal(step, sketch_step(raster))):
-            return step != EVERY_PIXEL
-        return bool(np.prod(step / scale(raster, level)) > _MAX_OVERSAMPLING)
+        if level is raster and all(1.5 * np.array(step) >= sketch_step(raster)):
+            return True
+        skipped = np.prod(step / scale(raster, level)) - 1
+        return bool(
+            skipped * max(pixel_bytes(raster), _LEAST_PIXEL_COST) > _MAX_SKIPPED_BYTES
+        )
 
     def _from_full_size(self, window: Window, step: Triple) -> Array:
         """For texture, which a zoomed-out image does not show."""

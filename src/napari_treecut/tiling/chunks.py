@@ -16,22 +16,45 @@ from napari_treecut.core.sieve import sieve
 from napari_treecut.core.tiles import Triple, Window
 
 _CHUNK_PIXELS = 2**20
-_CHUNK_BYTES = 2**25
+_CHUNK_BYTES, _MAX_CHUNK_BYTES = 2**25, 2**27
 # A model that works from coarse to fine sees a part of a tile as it sees the whole,
 # if that part starts on a multiple of this.
 _ALIGNMENT = 16
 
 
-def chunk_shape(raster: Raster, pixel_size: int, stored_width: int) -> Triple:
+def chunk_shape(raster: Raster) -> Triple:
     """Whole tiles: near a square, or wide where the source is stored in strips."""
-    (depth, rows, columns), (height, width) = raster.tile, raster.shape[2:]
-    pixels = min(_CHUNK_PIXELS * (1 + raster.is_volume), _CHUNK_BYTES // pixel_size)
-    while 2 * depth * rows * columns <= pixels and (rows < height or columns < width):
-        widen = columns <= rows or columns < stored_width or rows >= height
-        if widen and columns < width:
+    stored, size = raster.stored_chunk, pixel_bytes(raster)
+    width = stored[2] if stored[2] > 4 * stored[1] else 1
+    chunk = _grown(raster, _usual_pixels(raster, size), width)
+    # Stored chunks that a cache cannot hold are decoded anew for each chunk in them.
+    met = math.prod(map(max, chunk, stored))
+    if met * size > _MAX_CHUNK_BYTES:
+        chunk = _grown(raster, _MAX_CHUNK_BYTES // size, width)
+    return chunk
+
+
+def _sieved_chunk_shape(raster: Raster) -> Triple:
+    """The sieve sees a chunk at a time, so this must not depend on the storage."""
+    pixels = _usual_pixels(raster, 2 * raster.n_channels)
+    return _grown(raster, pixels, width=1 if raster.is_volume else 8 * raster.tile[2])
+
+
+def _usual_pixels(raster: Raster, pixel_size: int) -> int:
+    return min(_CHUNK_PIXELS * (1 + raster.is_volume), _CHUNK_BYTES // pixel_size)
+
+
+def _grown(raster: Raster, pixels: int, width: int) -> Triple:
+    """A tile, doubled up to so many pixels: first to a width, and then to a square."""
+    (depth, rows, columns), bounds = raster.tile, raster.shape[2:]
+    while 2 * depth * rows * columns <= pixels:
+        wide_enough = columns > rows and columns >= width
+        if columns < bounds[1] and (not wide_enough or rows >= bounds[0]):
             columns *= 2
-        else:
+        elif rows < bounds[0]:
             rows *= 2
+        else:
+            break
     return depth, rows, columns
 
 
@@ -53,11 +76,7 @@ class ChunkLabeller:
     def plan(
         cls, labeller: Labeller, hierarchy: Hierarchy, raster: Raster
     ) -> "ChunkLabeller":
-        storage = pixel_bytes(raster), raster.stored_chunk[2]
-        if labeller.min_size > 1:
-            # The sieve sees a chunk at a time, and must not depend on the storage.
-            storage = 2 * raster.n_channels, 1
-        chunk = chunk_shape(raster, *storage)
+        chunk = (_sieved_chunk_shape if labeller.min_size > 1 else chunk_shape)(raster)
         return cls(labeller, hierarchy, raster.shape[1:], raster.tile, chunk)
 
     @property

@@ -29,6 +29,9 @@ class LeafMask:
     def dtype(self) -> np.dtype[np.bool]:
         return np.dtype(bool)
 
+    def of_block(self, block: Block) -> Array:
+        return np.asarray(self.chunks.sketched(block) == self.leaf)
+
     def __getitem__(self, key: Key) -> Array:
         grid = self.raster.grid
         frames, *spans = (

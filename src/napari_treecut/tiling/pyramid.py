@@ -16,7 +16,7 @@ from napari_treecut.tiling.chunks import ChunkLabeller
 from napari_treecut.tiling.level import Level
 
 _TOP_PIXELS = 2**19
-_FIRST_VIEW_PIXELS = 2**22
+_FIRST_VIEW_PIXELS = 3 * 2**20
 _LEAST_SIDE = 16
 
 
