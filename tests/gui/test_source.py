@@ -11,6 +11,7 @@ from napari.layers import Image, Labels
 
 import napari_treecut as tc
 from napari_treecut.core.raster import Raster
+from napari_treecut.gui import opening
 from napari_treecut.gui.layer_image import layer_axes
 from napari_treecut.gui.opening import opened
 from napari_treecut.gui.source import Source
@@ -106,11 +107,21 @@ def test_the_open_button_sets_the_contrast_by_the_valid_pixels(geotiff):
 def test_a_large_file_is_shown_through_dask_and_read_directly(geotiff, monkeypatch):
     monkeypatch.setattr(reading, "LAZY_BYTES", 0)
     layer = by_button(path := geotiff(noise(2, 40, 50), nodata=7))
-    assert isinstance(layer.data, da.Array)
+    assert layer.data.chunksize == (1, 40, 50)
     assert not isinstance(Source.of([layer]).image.data, da.Array | np.ndarray)
     assert_reads_as_its_file(layer, path)
     layer.data = layer.data // 2
     np.testing.assert_array_equal(Source.of([layer]).image.data, noise(2, 40, 50) // 2)
+
+
+def test_a_large_file_without_overviews_gets_levels_to_show(geotiff, monkeypatch):
+    monkeypatch.setattr(reading, "LAZY_BYTES", 0)
+    monkeypatch.setattr(opening, "_COARSEST_PIXELS", 2000)
+    bands = noise(2, 601, 50)
+    layer = by_button(geotiff(bands, tiled=True, blockxsize=16, blockysize=16))
+    for level, step in zip(layer.data, (1, 2, 4), strict=True):
+        np.testing.assert_array_equal(level, bands[:, ::step, ::step])
+    assert Source.of([layer]).image.overviews == ()
 
 
 def test_a_square_cube_keeps_its_channel_axis(geotiff):

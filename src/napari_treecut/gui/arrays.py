@@ -45,10 +45,13 @@ def for_display(array: Sliceable, axes: str, order: Sequence[int]) -> Any:
     import dask.array as da
 
     lazy = views.transposed(as_lazy(array), order)
-    chunks = [
-        n * max(1, _DISPLAY_SIDE // n) if axes[axis] in "YX" else n
-        for axis, n in zip(order, lazy.chunks, strict=True)
-    ]
+    # A chunk holds one plane, or napari's cache would keep every band of the file.
+    chunks = [1] * lazy.ndim
+    for at, (axis, n) in enumerate(zip(order, lazy.chunks, strict=True)):
+        if axes[axis] in "YX":
+            chunks[at] = n * max(1, _DISPLAY_SIDE // n)
+        elif at == lazy.ndim - 1:
+            chunks[at] = lazy.shape[at]
     meta = np.empty((0,) * lazy.ndim, lazy.dtype)
     shown = da.from_array(lazy, tuple(chunks), name=False, fancy=False, meta=meta)
     _displayed[shown.name] = lazy

@@ -16,7 +16,7 @@ from napari_treecut.core.image import Array, Image, Sliceable
 from napari_treecut.core.options import InputOptions
 from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of, with_bands
 from napari_treecut.gui.layer_axes import completed, named_axes
-from napari_treecut.gui.layer_file import file_of
+from napari_treecut.gui.layer_file import FILES_KEY, file_of
 from napari_treecut.gui.placement import unit_ratio, world_matrix
 from napari_treecut.io import views
 from napari_treecut.io.settling import with_alpha_as_mask
@@ -54,6 +54,9 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
         image = _with_xarray_metadata(image, layer)
         return _without_alpha(image) if layer.rgb and _has_alpha(image) else image
     file, positions = found.image, found.positions
+    if FILES_KEY in layer.metadata and not file.overviews:
+        # The Open button made them for display, and they must not change the result.
+        image = replace(image, overviews=())
     if image.spacing is None or file.georeference is not None:
         image = _with_file_spacing(image, file, positions)
     image = replace(image, nodata=file.nodata, georeference=file.georeference)

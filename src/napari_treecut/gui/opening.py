@@ -3,18 +3,22 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_treecut.core.image import Image
+from napari_treecut.core.image import Array, Image, Sliceable
+from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.sampling import survey
-from napari_treecut.gui.arrays import for_display
+from napari_treecut.core.threads import thread_map
+from napari_treecut.gui.arrays import as_lazy, for_display
 from napari_treecut.gui.layer_axes import completed
 from napari_treecut.gui.layer_file import FILES_KEY
 from napari_treecut.gui.placement import Placement
+from napari_treecut.io import views
 from napari_treecut.io.atomic import PathLike
 from napari_treecut.io.errors import blamed_on
 from napari_treecut.io.formats import is_zarr, open_file
@@ -24,13 +28,18 @@ from napari_treecut.io.settling import squeezed
 from napari_treecut.io.stored import UNKNOWN
 
 MAX_PLANE_PIXELS = 2**29
-"""napari reads a whole plane to show it, unless the file has overviews."""
+"""Without overviews, a view of a large part of a plane has to read all of it."""
 
+_COARSEST_PIXELS = 2**23
+_COARSEST_BYTES = 2**28
+_LEAST_ROWS = 256
 _CONTRAST_PIXELS = 2**16
 _CONTRAST_SIDE = 1024
 
 
-def opened(paths: Sequence[PathLike]) -> tuple[Any, dict[str, Any], str]:
+def opened(
+    paths: Sequence[PathLike], progress: Progress = SILENT
+) -> tuple[Any, dict[str, Any], str]:
     """napari's LayerData for a file, or for several as the bands of one image."""
     files = [_image_path(Path(path)) for path in paths]
     image = _read(files)
@@ -41,6 +50,8 @@ def opened(paths: Sequence[PathLike]) -> tuple[Any, dict[str, Any], str]:
             f"{files[0]}: {sides(plane)} pixels are too many to show without "
             "overviews. Add them with gdaladdo, or use the treecut command."
         )
+    if raster.is_lazy and not image.overviews and raster.shape[:2] == (1, 1):
+        image = replace(image, overviews=_thinned(image, progress))
     rgb = bool(image.rgb) and raster.n_channels == 3
     # With the channels first, the labels show on every one of them.
     order = sorted(range(len(image.axes)), key=lambda a: (image.axes[a] == "C") == rgb)
@@ -78,6 +89,36 @@ def _read(files: list[Path]) -> Image:
             raise
     known = [None if letter == UNKNOWN else letter for letter in stored.axes]
     return read(files, completed(known, stored.levels[0].shape, [1] * len(known)))
+
+
+def _thinned(image: Image, progress: Progress) -> tuple[Sliceable, ...]:
+    """Levels of every 2nd, 4th... pixel, so that napari need not read a whole plane.
+
+    The coarsest is read here, off the main thread.
+    """
+    full = as_lazy(image.data)
+    y, x = (image.axes.index(letter) for letter in "YX")
+    pixels = full.shape[y] * full.shape[x]
+    excess = max(pixels / _COARSEST_PIXELS, full.nbytes / _COARSEST_BYTES)
+    if pixels <= _COARSEST_PIXELS:
+        return ()
+    *steps, last = (2**k for k in range(1, math.ceil(math.log(excess, 4)) + 1))
+
+    def rows(start: int) -> Array:
+        key = [slice(None)] * full.ndim
+        key[y], key[x] = slice(start, start + height, last), slice(None, None, last)
+        return np.asarray(full[tuple(key)])
+
+    height = math.lcm(last, full.chunks[y], _LEAST_ROWS)
+    starts = range(0, full.shape[y], height)
+    coarsest = np.concatenate(
+        [*progress.track(thread_map(rows, starts), len(starts))], y
+    )
+    lazy = (
+        views.resampled(full, {a: np.arange(0, full.shape[a], step) for a in (y, x)})
+        for step in steps
+    )
+    return (*lazy, coarsest)
 
 
 def _contrast_limits(image: Image) -> list[float] | None:

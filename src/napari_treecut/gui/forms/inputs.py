@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QFileDialog
 from napari_treecut.core.axes import as_image
 from napari_treecut.core.image import Image
 from napari_treecut.core.options import InputOptions
+from napari_treecut.core.progress import Progress
 from napari_treecut.gui.forms.axes_row import AxesRow
 from napari_treecut.gui.forms.fields import LayerChoice, Note, Ticks, row
 from napari_treecut.gui.layer_file import source_paths
@@ -112,7 +113,7 @@ class Inputs:
         def add(found: tuple[Any, dict[str, Any], str]) -> None:
             self.image.value = self._viewer.add_image(found[0], **found[1])
 
-        self._bar.start(lambda _: opened(paths), add, "Opening…")
+        self._bar.start(lambda report: opened(paths, Progress(report)), add, "Opening…")
 
     def refresh(self) -> None:
         """Show what the picked layers are taken to hold."""
