@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,8 @@ def demo() -> None:
     if (obstacle := _obstacle()) is None:
         from napari_treecut.gui.demo import show
 
+        # Qt's event loop would swallow the exception by which our commands stop.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         with console.compile_notice():
             show()
         return
