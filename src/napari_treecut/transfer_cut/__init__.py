@@ -4,7 +4,8 @@
 ``similarity.py`` (features, distances, fusion) and ``spectral.py`` (the Transfer Cut).
 """
 
-from napari_treecut.transfer_cut.fitting import fit, group, superpixel_layers
+from napari_treecut.transfer_cut.fitting import fit, group
+from napari_treecut.transfer_cut.layers import superpixel_layers
 from napari_treecut.transfer_cut.model import RegionModel
 
 __all__ = ["RegionModel", "fit", "group", "superpixel_layers"]

@@ -133,7 +133,7 @@ def leaves_of(
     progress(0.9)
     pixels = relabel(atoms, members)
     if planes is not picture.planes:
-        settle_borders(picture, pixels, leaves.regions, progress.part(0.9, 1))
+        pixels, leaves = settle_borders(picture, pixels, leaves, progress.part(0.9, 1))
     return pixels, leaves, judge
 
 

@@ -1,6 +1,7 @@
-"""What the rest of the package calls: fit, group, and the layers of superpixels."""
+"""What the rest of the package calls: fit a tree of regions, and group them."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,25 +14,19 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.core.tiles import EVERY_PIXEL
-from napari_treecut.transfer_cut import best, paper
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
-from napari_treecut.transfer_cut.frames import Frames
+from napari_treecut.transfer_cut.frames import Frames, Reading
 from napari_treecut.transfer_cut.grouping import group_regions
 from napari_treecut.transfer_cut.model import RegionModel
-from napari_treecut.transfer_cut.palette import Palette
-from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.solution import pooled, tree_merges
 from napari_treecut.transfer_cut.solving import (
     solve_frames,
 )
 from napari_treecut.transfer_cut.steering import Steering
 
-_MAX_LAYER_PIXELS = 2**27
-_LAYERS: dict[str, Callable[[Picture, Progress], dict[str, Ints]]] = {
-    "best": best.superpixel_maps,
-    "paper": paper.superpixel_layers,
-}
+# While a user paints, each stroke comes with the same raster, which is read once.
+_LIVE: WeakKeyDictionary[Raster, tuple[tuple[str, str], Reading]] = WeakKeyDictionary()
 
 
 def fit(
@@ -41,19 +36,25 @@ def fit(
     progress: Progress,
 ) -> Fit:
     """The tree of an image's regions; of its classes, if scribbled or a series."""
-    preset = options.preset if scribbles is None else "best"
-    options = TcutOptions(**options.record() | {"preset": preset})
     with one_blas_thread():
-        frames = _frames(raster, options, progress.part(0, 0.1))
         if scribbles is None:
+            frames = Frames(raster, Reading.fit(raster, options, progress.part(0, 0.1)))
             return _fit_regions(frames, options, progress.part(0.1, 1))
+        # Scribbles are no part of the paper's method.
+        options = replace(options, preset="best")
+        settings = options.color_space, options.features
+        if raster not in _LIVE or _LIVE[raster][0] != settings:
+            _LIVE[raster] = (
+                settings,
+                Reading.fit(raster, options, progress.part(0, 0.1)),
+            )
+        frames = Frames(raster, _LIVE[raster][1])
         return _fit_scribbles(frames, options, scribbles, progress.part(0.1, 1))
 
 
-def _frames(raster: Raster, options: TcutOptions, progress: Progress) -> Frames:
-    space = "plain" if options.preset == "paper" else options.color_space
-    palette = Palette.fit(raster, space, progress)
-    return Frames(raster, palette, options.preset, options.features)
+def _settled(options: TcutOptions, frames: Frames) -> TcutOptions:
+    """What a model keeps: no mask or callback, and the features that were chosen."""
+    return TcutOptions(**options.record() | {"features": frames.reading.features})
 
 
 def _fit_regions(frames: Frames, options: TcutOptions, progress: Progress) -> Fit:
@@ -63,8 +64,8 @@ def _fit_regions(frames: Frames, options: TcutOptions, progress: Progress) -> Fi
     else:
         pairs, heights, count = solution.pairs, solution.heights, solution.n_regions
     leaves = np.arange(len(sums) + 1, dtype=regions.cells.dtype)
-    options = TcutOptions(**options.record() | {"features": frames.features})
-    model = RegionModel(options, frames.palette, sums, owners, regions, leaves)
+    options = _settled(options, frames)
+    model = RegionModel(options, frames.reading.palette, sums, owners, regions, leaves)
     known = regions.cells if regions.cell == EVERY_PIXEL else None
     return Fit(model, _tree(model, pairs, heights), count, leaves=known)
 
@@ -79,9 +80,15 @@ def _fit_scribbles(
     # With the scribbles' own sums, no class is without any.
     sums = pooled(np.concatenate([pieces, steering.sums]), np.append(classes, each))
     leaves = np.append(0, classes + 1).astype(np.min_scalar_type(count))
-    options = TcutOptions(**options.record() | {"features": frames.features})
+    options = _settled(options, frames)
     model = RegionModel(
-        options, frames.palette, sums, each, regions, leaves, steering.classifier
+        options,
+        frames.reading.palette,
+        sums,
+        each,
+        regions,
+        leaves,
+        steering.classifier,
     )
     pairs, heights, _ = group_regions(sums)
     numbers = dict(enumerate(steering.numbers.tolist(), 1))
@@ -105,9 +112,8 @@ def group(
     nodes = hierarchy.cut(count)
     with one_blas_thread():
         pairs, heights, automatic = group_regions(_node_sums(model, hierarchy, nodes))
-    return hierarchy.with_top(
-        nodes, tree_merges(pairs), heights
-    ), n_classes or automatic
+    grouped = hierarchy.with_top(nodes, tree_merges(pairs), heights)
+    return grouped, n_classes or automatic
 
 
 def _node_sums(model: RegionModel, hierarchy: Hierarchy, nodes: list[int]) -> Doubles:
@@ -121,48 +127,3 @@ def _node_sums(model: RegionModel, hierarchy: Hierarchy, nodes: list[int]) -> Do
         if not sums[node, g.SIZE]:
             sums[node] = sums[hierarchy.parents[node]] / 2
     return sums[nodes]
-
-
-def superpixel_layers(
-    raster: Raster, options: TcutOptions, progress: Progress
-) -> dict[str, Array]:
-    """The preset's layers of superpixels by name, as TZYX labels from 1."""
-    if raster.size > _MAX_LAYER_PIXELS:
-        raise ValueError(
-            f"The image has {raster.size:,} pixels, and superpixel layers are made for "
-            f"at most {_MAX_LAYER_PIXELS:,}: crop it, or take one frame."
-        )
-    n_frames = raster.shape[0]
-    layers: dict[str, Array] = {}
-    with one_blas_thread():
-        frames = _frames(raster, options, progress.part(0, 0))
-        cell = frames.cell
-        for frame in range(n_frames):
-            part = progress.part(frame / n_frames, (frame + 1) / n_frames)
-            picture = frames.read(frame, part.part(0, 0.2))
-            if not picture.n_pixels:
-                continue
-            found = _LAYERS[options.preset](picture, part.part(0.2, 0.9))
-            # Superpixels are shown as they are solved: in cells, on a large image.
-            cells = np.ix_(
-                *(
-                    np.arange(n) // side
-                    for n, side in zip(raster.shape[1:], cell, strict=True)
-                )
-            )
-            valid = _valid_pixels(raster, frame)
-            for name, superpixels in part.part(0.9, 1).track(found.items(), len(found)):
-                labels = (
-                    (superpixels + 1).astype(np.uint16).reshape(picture.valid.shape)
-                )
-                layers.setdefault(name, np.zeros(raster.shape, np.uint16))[frame] = (
-                    labels[cells] * valid
-                )
-    return layers
-
-
-def _valid_pixels(raster: Raster, frame: int) -> Array:
-    valid = np.empty(raster.shape[1:], bool)
-    for tile in raster.whole(frame).split(raster.tile):
-        valid[tile.slices] = raster.read(tile).valid
-    return valid

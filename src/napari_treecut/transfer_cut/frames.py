@@ -1,11 +1,12 @@
 """A raster as pictures, one for each frame, and the map of what is found in them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_treecut.core.options import TcutOptions
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.tiles import EVERY_PIXEL, Triple
@@ -46,33 +47,47 @@ class Divided(NamedTuple):
 
 
 @dataclass(eq=False)
-class Frames:
-    raster: Raster
+class Reading:
+    """How a raster is read, and the frame that was read last. It holds no raster."""
+
     palette: Palette
     preset: str
     features: str
     """If ``auto``, the first frame that is read settles it."""
-    _latest: tuple[int, Picture, Picture] | None = field(default=None, init=False)
+    latest: tuple[int, Picture, Picture] | None = None
+
+    @classmethod
+    def fit(cls, raster: Raster, options: TcutOptions, progress: Progress) -> "Reading":
+        space = "plain" if options.preset == "paper" else options.color_space
+        return cls(
+            Palette.fit(raster, space, progress), options.preset, options.features
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    raster: Raster
+    reading: Reading
 
     @property
     def cell(self) -> Triple:
-        return cell_shape(self.raster, BUDGETS[self.preset])
+        return cell_shape(self.raster, BUDGETS[self.reading.preset])
 
     def read(self, frame: int, progress: Progress) -> Picture:
         """The planes in which a frame is solved."""
         return self._read(frame, progress)[1]
 
     def _read(self, frame: int, progress: Progress) -> tuple[Picture, Picture]:
-        if self._latest is None or self._latest[0] != frame:
-            colours = read_picture(
-                self.raster, frame, self.cell, self.palette, progress
-            )
-            if self.features == "auto" and colours.n_pixels:
-                textured = self.preset == "best" and needs_texture(colours)
-                self.features = "texture" if textured else "intensity"
-            solved = texture_picture(colours) if self.features == "texture" else colours
-            self._latest = frame, colours, solved
-        return self._latest[1:]
+        """Its colours, and those planes."""
+        own = self.reading
+        if own.latest is None or own.latest[0] != frame:
+            colours = read_picture(self.raster, frame, self.cell, own.palette, progress)
+            if own.features == "auto" and colours.n_pixels:
+                textured = own.preset == "best" and needs_texture(colours)
+                own.features = "texture" if textured else "intensity"
+            solved = texture_picture(colours) if own.features == "texture" else colours
+            own.latest = frame, colours, solved
+        return own.latest[1:]
 
     def divide(
         self, solve: Callable[[int, Picture, Progress], Pieces], progress: Progress

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.carrying import RegionMap
 from napari_treecut.transfer_cut.classifier import Classifier
-from napari_treecut.transfer_cut.frames import Frames
+from napari_treecut.transfer_cut.frames import Frames, Reading
 from napari_treecut.transfer_cut.grouping import nearest
 from napari_treecut.transfer_cut.palette import SPACES, Palette
 from napari_treecut.transfer_cut.solution import pooled
@@ -45,6 +45,8 @@ class RegionModel:
     classifier: Classifier | None = None
     """What scribbles have taught. The leaves are then their classes."""
 
+    needs_every_pixel: ClassVar[bool] = False
+
     @property
     def halo(self) -> Triple:
         return self.regions.halo
@@ -64,7 +66,9 @@ class RegionModel:
         palette = self.palette
         if rescale:
             palette = palette.rescaled(raster, progress.part(0, 0.1))
-        frames = Frames(raster, palette, self.options.preset, self.options.features)
+        frames = Frames(
+            raster, Reading(palette, self.options.preset, self.options.features)
+        )
         with one_blas_thread():
             if self.classifier is None:
                 regions, found = self._by_matching(frames, progress.part(0.1, 1))

@@ -11,7 +11,7 @@ from napari_treecut.transfer_cut.arrays import Bools, Bytes, Floats, Ints
 _NOISE_SAMPLES = 3000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Picture:
     """Planes of ZYX values, on the scale of CIE Lab.
 

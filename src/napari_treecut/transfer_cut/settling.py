@@ -4,8 +4,10 @@ import numpy as np
 
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.threads import kernel
-from napari_treecut.transfer_cut.arrays import Bools, Doubles, Floats, Ints
+from napari_treecut.transfer_cut.arrays import Bools, Floats, Ints
+from napari_treecut.transfer_cut.atoms import relabel
 from napari_treecut.transfer_cut.carrying import RegionMap
+from napari_treecut.transfer_cut.graph import RegionGraph
 from napari_treecut.transfer_cut.picture import Picture
 
 _SWEEPS = 4
@@ -14,14 +16,15 @@ _COHESION = 0.5
 
 
 def settle_borders(
-    picture: Picture, pixels: Ints, sums: Doubles, progress: Progress
-) -> None:
-    """Move border pixels, in place, to the neighbouring region that suits them best.
+    picture: Picture, pixels: Ints, graph: RegionGraph, progress: Progress
+) -> tuple[Ints, RegionGraph]:
+    """Move each border pixel to the neighbouring region that suits it best.
 
     This is iterated conditional modes, under a Potts prior on 5×5 or 3×3×3 pixels.
+    A region that loses all its pixels joins one that took some.
     """
-    colours = RegionMap.colours_of(sums)[1:]
-    regions = pixels.reshape(picture.valid.shape)
+    colours = RegionMap.colours_of(graph.regions)[1:]
+    regions = pixels.reshape(picture.valid.shape).copy()
     reach = (int(picture.aspect[0] < 2), 1, 1) if picture.is_stack else (0, 2, 2)
     unsettled = np.zeros(regions.shape, bool)
     for axis in range(3):
@@ -31,6 +34,15 @@ def settle_borders(
         flags[:-1] |= differ
     for _ in progress.track(range(_SWEEPS), _SWEEPS):
         _sweep(picture.planes, colours, np.array(reach), regions, unsettled)
+    settled = regions.ravel()
+    kept = np.bincount(settled + 1, minlength=graph.n_regions + 1)[1:] > 0
+    if kept.all():
+        return settled, graph
+    heirs, moved = np.arange(graph.n_regions), settled != pixels
+    heirs[pixels[moved]] = settled[moved]
+    numbers = np.cumsum(kept, dtype=np.int32) - 1
+    groups = np.where(kept, numbers, numbers[heirs])
+    return relabel(settled, groups), graph.contract(groups, int(numbers[-1]) + 1)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Scribbles: classes by each pixel's looks and its leaf's, and by nearness in the graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,6 +25,8 @@ _ENERGY_GAIN = 20.0
 # A walk over the leaves ends by itself after some thousand pixels.
 _LEAK = 1e-3
 
+_KNOWN: "WeakKeyDictionary[Picture, Evidence]" = WeakKeyDictionary()
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -40,6 +43,14 @@ class Evidence:
 
     @classmethod
     def of(cls, picture: Picture, progress: Progress) -> "Evidence":
+        """Kept for as long as the picture is, since each new stroke needs it."""
+        if picture not in _KNOWN:
+            # With a copy, or the value would keep its own key alive.
+            _KNOWN[picture] = cls._measure(replace(picture), progress)
+        return _KNOWN[picture]
+
+    @classmethod
+    def _measure(cls, picture: Picture, progress: Progress) -> "Evidence":
         pixels, leaves, _ = best.leaves_of(picture, 1, progress)
 
         def blurs(plane: Floats) -> list[Floats]:
@@ -141,12 +152,10 @@ class Steering:
                 frames.read(frame, part.part(0, 0.3)), part.part(0.3, 1)
             )
             here = scribbles.points[0] == frame
-            at, own = (
-                _marked_cells(
-                    evidence.picture, frames.cell, scribbles.points[1:, here]
-                ),
-                classes[here].astype(np.int32),
+            at = _marked_cells(
+                evidence.picture, frames.cell, scribbles.points[1:, here]
             )
+            own = classes[here].astype(np.int32)
             self._marks[frame] = at, own
             few = _thinned(own)
             marked.append(evidence.features(at[few]))
@@ -154,7 +163,6 @@ class Steering:
             samples.append(evidence.sample(_SAMPLE))
             planes = evidence.picture.planes.reshape(len(evidence.picture.planes), -1)
             sums.append(region_sums(planes.take(at, axis=1), own, len(self.numbers)))
-        self._latest = frame, evidence
         self.sums = np.sum(sums, axis=0)
         features, truth = np.hstack(marked), np.concatenate(taught)
         self.classifier = Classifier.fit(features, truth, np.hstack(samples))
@@ -165,9 +173,7 @@ class Steering:
     def __call__(self, frame: int, picture: Picture, progress: Progress) -> Pieces:
         if frame not in self._marks:
             return classified(self.classifier, picture, progress)
-        latest, evidence = self._latest
-        if frame != latest:
-            evidence = Evidence.of(picture, progress.part(0, 0.6))
+        evidence = Evidence.of(picture, progress.part(0, 0.6))
         at, own = self._marks[frame]
         bias = self._trust_in_place * evidence.nearness(at, own, len(self.numbers))
         classes = evidence.classify(self.classifier, bias, progress.part(0.6, 1))

@@ -1,0 +1,167 @@
+"""Tcut's accuracy and speed beside scikit-image's, as Markdown tables.
+
+    python benchmarks/tcut.py DATA [--only photographs speed scenes scaling]
+
+DATA holds bsds300/ and scenes/. The table of scaling is made only if asked for.
+"""
+
+import argparse
+import itertools
+import json
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import peers
+from skimage import graph, segmentation
+from tcut_berkeley import grey, noisy, photographs
+
+import napari_treecut as tc
+from napari_treecut.metrics import pooled_covering
+
+COUNTS = range(2, 41)
+TIMED_IMAGES = 12
+
+
+def table(header, rows):
+    print("\n|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
+    for row in rows:
+        print(
+            "|",
+            " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in row),
+            "|",
+        )
+
+
+def seconds(function, *arguments, **keywords):
+    start = time.perf_counter()
+    function(*arguments, **keywords)
+    return time.perf_counter() - start
+
+
+def tcut(image, **options):
+    return tc.tcut(image, channel_axis=-1 if image.ndim == 3 else None, **options)
+
+
+def normalized_cut(image):
+    cells = segmentation.slic(image, 400, compactness=30)
+    return graph.cut_normalized(
+        cells, graph.rag_mean_color(image, cells, mode="similarity"), rng=0
+    )
+
+
+def felzenszwalb(image):
+    return segmentation.felzenszwalb(image, 500, min_size=2000)
+
+
+def on_photographs(data):
+    """On the val images, which the fitting script does not read."""
+    rows = {}
+    for seed, (image, truths) in enumerate(photographs(data / "bsds300", "val")):
+        result = tcut(image)
+        leaves = tc.evaluate(result.leaf_map.array[0, 0], truths)
+        cuts = [leaves.relabelled(result.hierarchy.owners(count)) for count in COUNTS]
+        scores = {
+            "automatic count": tc.evaluate(result.labels, truths),
+            "each image's count with the best PRI": max(cuts, key=lambda s: s.pri),
+            "automatic, grey": tc.evaluate(tcut(grey(image)).labels, truths),
+            "automatic, noise of σ = 15": tc.evaluate(
+                tcut(noisy(image, 15, seed)).labels, truths
+            ),
+        }
+        for name, own in scores.items():
+            rows.setdefault(name, []).append(own)
+    table(
+        ("Tcut on BSDS300 val", "PRI", "VoI", "covering"),
+        (
+            (
+                name,
+                *np.mean([(s.pri, s.voi) for s in own], axis=0),
+                pooled_covering(own),
+            )
+            for name, own in rows.items()
+        ),
+    )
+
+
+def speed(data):
+    methods = {
+        "Tcut": lambda image: tcut(image).labels,
+        "Tcut, paper preset": lambda image: tcut(image, preset="paper").labels,
+        "SLIC and normalized cut": normalized_cut,
+        "felzenszwalb": felzenszwalb,
+    }
+    pairs = itertools.islice(photographs(data / "bsds300", "val"), TIMED_IMAGES)
+    images, times = [image for image, _ in pairs], {}
+    for name, method in methods.items():
+        method(images[0])
+        times[name] = np.mean([seconds(method, image) for image in images])
+    cut, merging = times["SLIC and normalized cut"], times["felzenszwalb"]
+    table(
+        ("481×321 RGB", "seconds", "× normalized cut's speed", "× felzenszwalb's"),
+        (
+            (name, t, f"{cut / t:.1f}", f"{merging / t:.1f}")
+            for name, t in times.items()
+        ),
+    )
+
+
+def on_scenes(data):
+    rows, textures = [], []
+    for entry in json.loads((data / "scenes" / "MANIFEST.json").read_text()):
+        image, truth, valid = peers.load_scene(entry, data / "scenes")
+        options = {"channel_axis": -1, "mask": valid}
+        regions, scribbles = tc.tcut(image, **options), peers.dabs(truth)
+        count = entry["n_classes"]
+        results = (
+            regions.group(),
+            regions.group(count),
+            tc.tcut(image, scribbles=scribbles, **options),
+        )
+        scores = [tc.evaluate(result.labels, truth, ignore=0).ari for result in results]
+        row = (Path(entry["path"]).parent.name, regions.n_classes, *scores)
+        (textures if entry["kind"] == "texture" else rows).append(row)
+    for own in (rows, textures):
+        own.append(
+            (f"mean of {len(own)}", "", *np.mean([row[2:] for row in own], axis=0))
+        )
+    table(
+        ("ARI", "regions", "grouped", "grouped, true count", "scribbles"),
+        rows + textures,
+    )
+
+
+def scaling(data):
+    """On ever larger mosaics of one photograph."""
+    image, _ = next(photographs(data / "bsds300", "val"))
+    tcut(np.tile(image, (4, 4, 1)))
+    rows = []
+    for side in (1, 3, 6, 12, 18):
+        mosaic = np.tile(image, (side, side, 1))
+        taken = seconds(lambda: tcut(mosaic).labels)  # noqa: B023
+        tracemalloc.start()
+        tcut(mosaic).labels  # noqa: B018
+        peak = tracemalloc.get_traced_memory()[1] // 2**20
+        tracemalloc.stop()
+        rows.append((f"{mosaic.size / 3e6:.1f}", taken, peak))
+    table(("megapixels", "seconds", "peak MB, with the labels"), rows)
+
+
+def main():
+    parts = {
+        "photographs": on_photographs,
+        "speed": speed,
+        "scenes": on_scenes,
+        "scaling": scaling,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts)[:3])
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        parts[name](arguments.data)
+
+
+if __name__ == "__main__":
+    main()

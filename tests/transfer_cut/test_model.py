@@ -1,0 +1,185 @@
+"""Grouping, applying, saving, scribbles, and images that are solved at a coarse level."""
+
+import gc
+import weakref
+
+import dask.array
+import numpy as np
+import pytest
+
+import napari_treecut as tc
+from napari_treecut.core.options import TcutOptions
+from napari_treecut.core.raster import Raster
+from napari_treecut.samples import random_scene
+from napari_treecut.transfer_cut import RegionModel, frames, steering
+
+
+def ari(result, truth):
+    return tc.evaluate(np.asarray(result.labels), truth).ari
+
+
+def dabs(truth, numbers):
+    scribbles = np.zeros(truth.shape, int)
+    for label, number in enumerate(numbers, 1):
+        inside = np.argwhere(truth == label)
+        for y, x in inside[len(inside) // 3 :: len(inside) // 3][:2]:
+            window = np.s_[y : y + 5, x : x + 5]
+            scribbles[window][truth[window] == label] = number
+    return scribbles
+
+
+@pytest.fixture
+def coarse(monkeypatch):
+    """Makes small images take the path of large ones."""
+    monkeypatch.setitem(frames.BUDGETS, "best", 10_000)
+
+
+def test_nuclei_group_into_one_class(nuclei):
+    image, truth = nuclei()
+    classes = tc.tcut(image).group()
+    assert classes.n_classes == 2
+    assert ari(classes, 1 + (truth > 0)) > 0.88
+
+
+@pytest.mark.parametrize("count", [None, 5])
+def test_scattered_regions_group_into_their_classes(count):
+    image, truth = random_scene(3, n_classes=5)
+    regions = tc.tcut(image, channel_axis=-1)
+    classes = regions.group(count)
+    assert regions.n_classes > classes.n_classes == 5
+    assert ari(classes, truth) > 0.9
+
+
+def test_grouping_after_a_split_past_the_leaves(parcels):
+    image, truth = parcels((24, 30), noise=0.02)
+    assert ari(tc.tcut(image, channel_axis=-1).cut(150).group(4), truth) > 0.9
+
+
+@pytest.mark.parametrize("preset", ["best", "paper"])
+def test_applying_gives_the_same_numbers(parcels, preset, tmp_path):
+    image, _ = parcels(noise=0.02)
+    fitted = tc.tcut(image, channel_axis=-1, preset=preset, n_classes=4).group(4)
+    fitted.save(tmp_path / "model.treecut")
+    loaded = tc.load(tmp_path / "model.treecut")
+    assert np.array_equal(loaded.apply(image, channel_axis=-1).labels, fitted.labels)
+    other = image[::-1] + 0.02 * np.random.default_rng(5).normal(size=image.shape)
+    labels = loaded.apply(other, channel_axis=-1).labels
+    assert (labels == fitted.labels[::-1]).mean() > 0.97
+
+
+@pytest.mark.parametrize("scribbled", [False, True])
+@pytest.mark.parametrize("channels", [1, 3, 6])
+def test_another_unit_is_refused_unless_rescaled(parcels, channels, scribbled):
+    image, truth = parcels(channels=channels)
+    image += 1
+    scribbles = dabs(truth, [1, 2, 3, 4]) if scribbled else None
+    fitted = tc.tcut(image, channel_axis=-1, scribbles=scribbles).group()
+    for factor in (256, 1 / 256):
+        with pytest.raises(ValueError, match="rescale"):
+            fitted.apply(image * factor, channel_axis=-1)
+    labels = fitted.apply(image * 256, channel_axis=-1, rescale=True).labels
+    assert (labels == fitted.labels).mean() > 0.97
+
+
+def test_confidence_is_lowest_at_borders(parcels):
+    image, truth = parcels(noise=0.3)
+    sure = tc.tcut(image, channel_axis=-1, n_classes=4).confidence()
+    at_border = truth != np.roll(truth, 1, axis=1)
+    at_border[:, 0] = False
+    assert 0 <= sure.min() <= sure.max() <= 1
+    assert sure[at_border].mean() < sure.mean() - 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("cells", lambda a: a.astype(int) + 10**6),
+        ("leaves", lambda a: a[:-1]),
+        ("colours", lambda a: a[:, :2]),
+        ("mixing", lambda a: np.ones((20, 3))),
+        ("sums", lambda a: a * np.nan),
+        ("cell", lambda a: 0 * a),
+        ("classes", lambda a: a + 1),
+    ],
+)
+def test_a_damaged_model_is_refused(parcels, name, damage):
+    image, truth = parcels()
+    result = tc.tcut(image, channel_axis=-1, scribbles=dabs(truth, [1, 2, 3, 4]))
+    arrays = result.leaf_map.labeller.stages[0].model.to_arrays()
+    assert RegionModel.from_arrays(arrays).n_leaves == 4
+    with pytest.raises(ValueError, match="inconsistent"):
+        RegionModel.from_arrays(arrays | {name: damage(arrays[name])})
+
+
+@pytest.mark.usefixtures("coarse")
+@pytest.mark.parametrize("shape", [(530, 610), (40, 60, 70)])
+def test_borders_are_carried_down_to_the_edges(parcels, shape):
+    image, truth = parcels(shape)
+    image[..., 100:103, :, :] = np.nan
+    result = tc.tcut(image, channel_axis=-1)
+    valid = np.isfinite(image[..., 0])
+    assert np.array_equal(result.labels > 0, valid)
+    assert tc.evaluate(result.labels, truth * valid).accuracy > 0.997
+
+
+@pytest.mark.usefixtures("coarse")
+@pytest.mark.parametrize("chunks", [(97, 200, 3), (530, 64, 1)])
+def test_lazy_images_give_the_same_labels(parcels, chunks):
+    image, _ = parcels((530, 610), noise=0.2)
+    lazy = tc.tcut(dask.array.from_array(image, chunks), channel_axis=-1)
+    assert not isinstance(lazy.labels, np.ndarray)
+    assert (lazy.labels.compute() == tc.tcut(image, channel_axis=-1).labels).all()
+
+
+def test_scribbles_name_the_classes_and_keep_their_pixels(parcels, tmp_path):
+    image, truth = parcels(noise=0.15)
+    numbers = np.array([7, 2, 40, 7])
+    scribbles = dabs(truth, numbers)
+    scribbles[0, 0] = 40
+    result = tc.tcut(image, channel_axis=-1, scribbles=scribbles)
+    assert np.array_equal(result.labels[scribbles > 0], scribbles[scribbles > 0])
+    assert (result.labels == numbers[truth - 1]).mean() > 0.97
+    result.save(tmp_path / "model.treecut")
+    applied = tc.load(tmp_path / "model.treecut").apply(image[::-1], channel_axis=-1)
+    assert (applied.labels == numbers[truth[::-1] - 1]).mean() > 0.97
+
+
+def test_a_class_of_two_tones_with_another_between():
+    tones = np.repeat([0, 1, 2, 3, 0, 1, 2, 3], 24) * np.ones((60, 1), int)
+    image = tones + 0.05 * np.random.default_rng(0).normal(size=tones.shape)
+    scribbles = np.zeros_like(tones)
+    scribbles[30:33, :96] = (1 + tones % 2)[30:33, :96]
+    assert (tc.tcut(image, scribbles=scribbles).labels == 1 + tones % 2).mean() > 0.98
+
+
+def test_scribbles_tell_apart_objects_that_look_the_same():
+    truth = np.ones((80, 160), int)
+    truth[20:60, 20:60], truth[20:60, 100:140] = 2, 3
+    image = (truth > 1) + 0.05 * np.random.default_rng(0).normal(size=truth.shape)
+    result = tc.tcut(image, scribbles=dabs(truth, [1, 2, 3]))
+    assert (result.labels == truth).mean() > 0.98
+
+
+@pytest.mark.usefixtures("coarse")
+def test_scribbles_on_one_frame_of_a_large_series(parcels):
+    image, truth = parcels((300, 330))
+    scribbles = np.stack([0 * truth, dabs(truth, [1, 2, 3, 4])])
+    series = np.stack([image[::-1], image])
+    result = tc.tcut(series, channel_axis=-1, time_axis=0, scribbles=scribbles)
+    assert (result.labels == [truth[::-1], truth]).mean() > 0.99
+
+
+def test_strokes_share_their_work_for_as_long_as_the_raster_lives(parcels):
+    image, truth = parcels()
+    raster = Raster.open(image, TcutOptions(channel_axis=-1))
+    gc.collect()
+    before = set(map(id, steering._KNOWN.values()))
+    for numbers in ([1, 2, 3, 4], [1, 2, 2, 1]):
+        scribbles = dabs(truth, numbers)
+        fresh = tc.tcut(image, channel_axis=-1, scribbles=scribbles).labels
+        assert np.array_equal(tc.tcut(raster, scribbles=scribbles).labels, fresh)
+    gc.collect()
+    (kept,) = (weakref.ref(e) for e in steering._KNOWN.values() if id(e) not in before)
+    del raster
+    gc.collect()
+    assert kept() is None
