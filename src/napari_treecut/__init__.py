@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from napari_treecut.api.methods import tcut as tcut
     from napari_treecut.api.methods import tsmrf_b as tsmrf_b
     from napari_treecut.api.methods import tsmrf_k as tsmrf_k
+    from napari_treecut.api.objects import Objects as Objects
     from napari_treecut.api.segmentation import Segmentation as Segmentation
     from napari_treecut.api.tree import Node as Node
     from napari_treecut.api.tree import Tree as Tree
@@ -29,6 +30,7 @@ _HOMES = {
     "Cancelled": "core.progress",
     "Image": "core.image",
     "Node": "api.tree",
+    "Objects": "api.objects",
     "Scores": "metrics",
     "Segmentation": "api.segmentation",
     "Tree": "api.tree",

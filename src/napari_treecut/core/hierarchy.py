@@ -42,7 +42,7 @@ class Hierarchy:
     ) -> "Hierarchy":
         """Over leaves 1..L, where merge i (from 0) of a pair makes node L + 1 + i.
 
-        ``weights`` and ``brightness`` are per leaf; ``heights`` and ``folded`` per merge.
+        ``weights`` and ``brightness`` are per leaf, and the others per merge.
         """
         weights, brightness = np.append(0.0, weights), np.append(0.0, brightness)
         size = len(weights)
@@ -226,7 +226,7 @@ class Hierarchy:
         ), heirs
 
     def merged(self, kept: int, moved: int) -> "Hierarchy":
-        """Make two nodes siblings under a new last node, which splits after all others."""
+        """Make two nodes the children of a new last node, which splits last."""
         inner = np.isin(self.order, self.subtree(kept) + self.subtree(moved))
         rest = self.without(moved)
         tree = rest._joined([[kept, moved]], self.heights[[kept, moved]].max(), False)

@@ -53,7 +53,7 @@ def describe(
 ) -> tuple[Description, Array]:
     """By ``kind`` of features: "intensity", "texture" or "auto".
 
-    The last points are those ``marked`` TZYX places for which the mask returned is true.
+    The last points are the ``marked`` TZYX places where the returned mask is true.
     """
     plain = Description.of(sample)
     texture = Texture.of(plain.features, raster)

@@ -130,7 +130,7 @@ class TreeField:
 
     @cached_property
     def _sides(self) -> tuple[Array, Array]:
-        """Pairs of set and Gaussian; and by row, the sets of family, first and other."""
+        """Pairs of set and Gaussian; and each row's sets: family, first, other."""
         family = np.zeros_like(self.members)
         for column in (2, 3):
             children = self.members[self.splits[:, column]]

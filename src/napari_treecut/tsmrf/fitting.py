@@ -29,7 +29,7 @@ def fit(
     published = options.preset == "paper"
     if published and (scribbles or options.features == "texture"):
         raise ValueError(
-            "The published TS-MRF knows neither scribbles nor texture: use preset='best'."
+            "The published TS-MRF has no scribbles or texture: use preset='best'."
         )
     reading = 0.8 if raster.is_lazy else 0.1
     with one_blas_thread():

@@ -24,7 +24,7 @@ class Illumination:
     """A pixel of a class with the mean m is seen at offset + (1 + gain)·m."""
 
     coefficients: Array
-    """Of Legendre polynomials in Z, Y and X: for each component's offset, then the gain."""
+    """Of Legendre polynomials in ZYX: each component's offset, and then the gain."""
     extent: Triple
 
     def correct(self, features: Array, positions: tuple[Array, ...]) -> Array:
@@ -37,8 +37,12 @@ class Illumination:
     def at(self, points: Array) -> tuple[Array, Array]:
         """The offsets (points by components) and the whole gains at ZYX points."""
         used = np.argwhere(self.coefficients.any(axis=0))
-        field = _terms(points, self.extent, used).T @ self.coefficients[:, *used.T].T
-        return field[:, :-1], np.maximum(1 + field[:, -1], _LEAST_GAIN)
+        terms = _terms(points, self.extent, used)
+        return _offsets_and_gains(terms.T @ self.coefficients[:, *used.T].T)
+
+
+def _offsets_and_gains(field: Array) -> tuple[Array, Array]:
+    return field[:, :-1], np.maximum(1 + field[:, -1], _LEAST_GAIN)
 
 
 def estimate(points: Points, places: Array, extent: Triple) -> Illumination | None:
@@ -51,14 +55,14 @@ def estimate(points: Points, places: Array, extent: Triple) -> Illumination | No
     if not len(powers) or len(first) < _LEAST_PAIRS_PER_TERM * len(powers):
         return None
     terms = _terms(places, extent, powers)
-    steps = terms[:, second] - terms[:, first]
-    values = points.means.T
-    before, after = values[:, first], values[:, second]
-    fitted, reach = _regress(steps, after - before, (after + before) / 2)
+    both = np.vstack([terms, points.means.T], dtype=np.float32)
+    before, after = both.take(first, axis=1), both.take(second, axis=1)
+    steps, changes = np.split(after - before, [len(terms)])
+    fitted, reach = _regress(steps, changes, (after + before)[len(terms) :] / 2)
     coefficients = np.zeros((len(fitted), *[_DEGREE + 1] * 3))
     coefficients[:, *powers.T] = fitted
     light = Illumination(coefficients, extent)
-    offsets, gains = light.at(places)
+    offsets, gains = _offsets_and_gains(terms.T @ fitted.T)
     corrected = (points.means - offsets) / gains[:, None]
     sharpening = _sharpening(points.means, corrected, gains, reach)
     return light if sharpening > SHARPENING else None
@@ -96,30 +100,32 @@ def pairs(flatness: Array, places: Array, extent: Triple) -> tuple[Array, Array]
 
 
 def _regress(steps: Array, changes: Array, levels: Array) -> tuple[Array, float]:
-    """Explain the pairs' changes by offsets and a gain. Pairs across a border are outliers.
+    """Explain pairs' changes by offsets and a gain; those across a border are outliers.
 
     Each argument ends in pairs. Returns components and then the gain, by terms; and
     the squared change up to which a pair counts as one class.
     """
-    residuals, ridge = changes, 1e-9 * np.eye(len(steps))
+    residuals, ridge = changes, 1e-6 * np.eye(len(steps))
+    powers, products = (levels**2).sum(axis=0), (levels * changes).sum(axis=0)
+    low_third = int(0.3 * changes.shape[1])
     for _ in range(_ROUNDS):
-        sizes = np.vecdot(residuals, residuals, axis=0)
-        scale = np.quantile(sizes, 0.3) * (2 + 20 / len(changes) ** 2) + 1e-12
+        sizes = (residuals**2).sum(axis=0)
+        typical = float(np.partition(sizes, low_third)[low_third])
+        scale = typical * (2 + 20 / len(changes) ** 2) + 1e-8
         weighted = steps / (1 + sizes / scale) ** 2
         gram = weighted @ steps.T
         inverse = np.linalg.inv(gram + ridge)
         crossed = np.array([(weighted * level) @ steps.T for level in levels])
         plain = changes @ weighted.T @ inverse
-        # The offsets are eliminated. With one class only, the ridge keeps the gain at 0.
-        schur = (weighted * np.vecdot(levels, levels, axis=0)) @ steps.T + 0.01 * gram
+        # The offsets are eliminated. With one class, a ridge keeps the gain at 0.
+        schur = (weighted * powers) @ steps.T + 0.01 * gram + ridge
         schur -= (crossed @ inverse @ crossed).sum(axis=0)
-        target = weighted @ np.vecdot(levels, changes, axis=0)
-        gain = np.linalg.solve(
-            schur + ridge, target - np.einsum("cab,cb->a", crossed, plain)
-        )
-        offsets = plain - crossed @ gain @ inverse
-        residuals = changes - offsets @ steps - levels * (gain @ steps)
-    return np.vstack([offsets, gain]), float(scale)
+        target = weighted @ products - np.einsum("cab,cb->a", crossed, plain)
+        gain = np.linalg.solve(schur, target)
+        fitted = np.vstack([plain - crossed @ gain @ inverse, gain])
+        field = fitted.astype(np.float32) @ steps
+        residuals = changes - field[:-1] - levels * field[-1]
+    return fitted, scale
 
 
 def _sharpening(before: Array, after: Array, gains: Array, reach: float) -> float:

@@ -39,7 +39,7 @@ def _transform(
 
 @vector_kernel
 def fast_log(x: np.float32) -> np.float32:
-    """ln x to within 0.001, from the bits of the float. Unlike libm's, it vectorises."""
+    """ln x to within 0.001, from the bits of the float. Unlike libm, it vectorises."""
     bits = np.float32(x).view(np.int32)
     exponent = np.float32(np.int32(bits >> 23) - np.int32(127))
     f = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)

@@ -1,4 +1,4 @@
-"""The mean shift procedure, by which the published TS-MRF/K counts a node's children."""
+"""Mean shift, by which the published TS-MRF/K counts a node's children."""
 
 import numpy as np
 

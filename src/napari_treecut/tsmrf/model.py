@@ -23,7 +23,7 @@ from napari_treecut.tsmrf.sample import Sample, draw
 from napari_treecut.tsmrf.texture import Texture
 
 MISFIT = 50.0
-"""The squared Mahalanobis distance, beyond two per component, at which no class fits."""
+"""The squared Mahalanobis distance, beyond two per component, that fits no class."""
 
 _OTHER_RANGE = 4.0
 _CONFIDENCE_PULL = PULL / 2

@@ -25,7 +25,7 @@ _SQUARED_KERNEL = _KERNEL**2
 
 
 def keep_modes(points: Points, labels: Array) -> Array:
-    """Join the nearest two groups that are no separate modes, for as long as any are."""
+    """Join the nearest two groups with no valley between them, while there are any."""
     count = int(labels.max()) + 1
     members = {g: np.flatnonzero(labels == g) for g in range(count)}
     plain = Moments.of(points.means, labels, count, points.weights)

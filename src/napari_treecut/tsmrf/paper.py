@@ -78,7 +78,7 @@ def fit(raster: Raster, sample: Sample, options: Options, progress: Progress) ->
 def grow_tree(
     mosaic: Mosaic, first_labels: FirstLabels, limit: int, progress: Progress
 ) -> list[Trial]:
-    """The splits accepted, in order, until none gains or there are ``limit`` classes."""
+    """The splits accepted, in order, until none gains or ``limit`` is reached."""
     trials = [try_split(mosaic, np.flatnonzero(mosaic.valid), first_labels)]
     accepted: list[Trial] = []
     while len(trials) < limit:

@@ -42,7 +42,7 @@ class Points:
         own = pool.take(sample.centres, axis=1)
         rim = pool.take(sample.ring(4 if sample.shape[0] == 1 else 3).T, axis=1)
         distances = sum((far - near) ** 2 for far, near in zip(rim, own, strict=True))
-        # About where the noise ends, given the quartile of its steps and its dimensions.
+        # About 3.5 deviations of the noise in one dimension, and as rare in more.
         reach = float(np.quantile(distances, 0.75)) * (1.3 + 3.2 / len(pool))
         offsets = sample.offsets.T
         ramps = offsets / np.maximum((offsets**2).sum(axis=1, keepdims=True), 1)

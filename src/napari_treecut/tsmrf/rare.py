@@ -24,7 +24,7 @@ _MAX_CHANNELS = 24
 def with_rare_classes(
     raster: Raster, described: Description, classes: Classes, progress: Progress
 ) -> tuple[Description, Classes]:
-    """Look again with more patches, if a survey finds a few pixels far from all classes."""
+    """Look again with more patches, if a survey finds pixels far from all classes."""
     sample = described.sample
     if sample.pixels <= _WELL_SAMPLED_PIXELS:
         return described, classes

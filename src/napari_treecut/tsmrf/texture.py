@@ -56,7 +56,7 @@ class Texture:
         )
 
     def cells(self, block: Block) -> tuple[Array, Array]:
-        """Each cell's mean components and then its log energies; and its valid share."""
+        """Each cell's mean components, then its log energies; and its valid share."""
         components = self.features(block.values) * block.valid
         counts = self._sums(block.valid.astype(np.float32))
         planes = [self._sums(plane) / np.maximum(counts, 1) for plane in components]

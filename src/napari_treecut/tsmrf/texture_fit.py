@@ -120,7 +120,7 @@ def is_needed(
     planes = cells.smoothed(cells.values, _PROBE_SIGMA / (1 + raster.is_volume))
     of_values = cells.coherent_axes(planes[: texture.n_means])[1][0]
     of_energies = cells.coherent_axes(planes[texture.n_means :])[1][0]
-    # Crowded borders pass for texture too, so an image with little grain needs more proof.
+    # Crowded borders pass for texture too, so with little grain, ask for more.
     allowed = min(_FLEETING[0] + grain / 2, _FLEETING[1])
     return bool(of_energies < min(allowed, of_values / _ADVANTAGE))
 
@@ -138,7 +138,7 @@ def describe(
 ) -> tuple[Features, Points, Array]:
     """The features of the cells, and points for a fit.
 
-    The last points are those ``marked`` TZYX places for which the mask returned is true.
+    The last points are the ``marked`` TZYX places where the returned mask is true.
     """
     windows = _windows(raster, sample.points, _WHOLE_PIXELS, count=32)
     extra = _windows(raster, marked, _WHOLE_PIXELS, count=32)

@@ -46,7 +46,7 @@ def tree_field(
     parts = Gaussians.shrunk(replace(pixels, means=means.means))
     has_leaf = leaf_members(tree)
     has_class = has_leaf @ in_class.T > 0
-    # A class's own Gaussians tell it from others better than its leaves, cut from noise.
+    # A class's own Gaussians describe it better than its leaves, cut from noise.
     above = (has_class @ in_class.sum(axis=1) == has_leaf.sum(axis=1))[:, None]
     members = np.hstack([has_leaf & ~above, has_class[:, classes.owners] & above])
     gaussians = parts.joined(classes.gaussians)
@@ -106,7 +106,7 @@ def leaf_members(tree: Hierarchy) -> Array:
 
 
 def _narrowest_steps(tree: Hierarchy, members: Array, gaussians: Gaussians) -> Array:
-    """For each node, the step between the nearest means on the two sides of its split."""
+    """For each node, the step between the nearest means across its split."""
     steps = np.ones((len(members), gaussians.means.shape[1]))
     for node in tree.order:
         first, second = (gaussians.means[side] for side in members[tree.children[node]])
@@ -129,7 +129,7 @@ def _gaps(steps: Array, classes: Gaussians, between: Array) -> Array:
 
 
 def _folded(tree: Hierarchy, betas: Array, gaps: Array) -> tuple[Hierarchy, Array]:
-    """TS-MRF/K's tree: a split over half as wide as its parent's is a part of that one."""
+    """/K's tree: a split over half as wide as its parent's is a part of that one."""
     folded, betas = gaps > gaps[tree.parents] / 2, betas.copy()
     for node in tree.order[::-1]:
         if folded[node]:
