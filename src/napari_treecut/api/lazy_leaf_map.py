@@ -11,9 +11,10 @@ from napari_treecut.core.digest import digest, inherit_digest
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
 from napari_treecut.core.labeller import Paint, Stage
+from napari_treecut.core.lookup import count_values
 from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Raster
-from napari_treecut.core.statistics import PixelSample, Statistics
+from napari_treecut.core.statistics import PixelSample, Statistics, padded
 from napari_treecut.tiling.chunks import ChunkLabeller
 from napari_treecut.tiling.estimates import Estimates, estimate
 from napari_treecut.tiling.further import LeafMask, divided_paint
@@ -67,7 +68,11 @@ class LazyLeafMap(LeafMap):
             return np.zeros(len(hierarchy.children), bool)
         shares = hierarchy.weights / hierarchy.weights[hierarchy.root]
         expected = shares * np.count_nonzero(kept.sketch.valid)
-        return np.asarray(super().empty(hierarchy) & (expected > _SURELY_SEEN))
+        sketched = self.pyramid.leaves.whole(kept.sketch.step, SILENT)
+        seen = padded(count_values(sketched, self.labeller.top + 1), len(shares)) > 0
+        missed = ~seen & (expected > _SURELY_SEEN) & (hierarchy.children[:, 0] == 0)
+        # Mostly there is none, which spares the rest of the estimates.
+        return np.asarray(missed & super().empty(hierarchy) if missed.any() else missed)
 
     def raster_of(self, leaf: int) -> Raster:
         raster = self.require_raster()

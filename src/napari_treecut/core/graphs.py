@@ -12,6 +12,7 @@ from dask.array.chunk import getitem
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from napari_treecut.core.allocator import reuse_freed_memory
 from napari_treecut.core.excerpt import Excerpt, Work
 from napari_treecut.core.image import Array
 from napari_treecut.core.raster import Key, Raster
@@ -86,6 +87,7 @@ class _Plan:
     raster: Raster
 
     def run(self, window: Window, outer: Window, given: Sequence[Array]) -> Any:
+        reuse_freed_memory()
         arrived = iter(given)
         parts = [
             next(arrived) if isinstance(source, _Given) else np.asanyarray(source[key])

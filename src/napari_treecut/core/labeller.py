@@ -72,7 +72,7 @@ class Labeller:
 
     @property
     def needs_every_pixel(self) -> bool:
-        return any(getattr(s.model, "needs_every_pixel", False) for s in self.stages)
+        return any(stage.model.needs_every_pixel for stage in self.stages)
 
     @cached_property
     def top(self) -> int:

@@ -19,6 +19,10 @@ class Model(Protocol):
         """The margin that a block needs for its inside to be right."""
 
     @property
+    def needs_every_pixel(self) -> bool:
+        """Whether it cannot label a zoomed-out block, as with texture."""
+
+    @property
     def n_leaves(self) -> int: ...
 
     def label(self, block: Block) -> Array:

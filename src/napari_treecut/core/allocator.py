@@ -1,0 +1,25 @@
+"""Keeps a dask worker from handing each tile's memory back to the system."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+
+_DASKS_DEFAULT = "65536"
+# The names are those of glibc's malloc.h, and the sizes the most that it picks itself.
+_M_TRIM_THRESHOLD, _TRIM_BYTES = -1, 2**26
+_M_MMAP_THRESHOLD, _MMAP_BYTES = -3, 2**25
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Undo dask's default ``MALLOC_TRIM_THRESHOLD_``. A user's own value stays.
+
+    Under it glibc maps every array of over 128 kB anew, and the page faults take
+    longer than the labelling.
+    """
+    is_default = os.environ.get("MALLOC_TRIM_THRESHOLD_") == _DASKS_DEFAULT
+    if is_default and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _MMAP_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, _TRIM_BYTES)
