@@ -102,9 +102,8 @@ def main():
     )
     print_table("Two regions; ours (published)", TWO_REGIONS, two)
     pri, voi = np.mean([figures(scores)[:2] for scores in val], axis=0)
-    print(
-        f"\nHadamard on val alone: PRI {pri:.4f}, VoI {voi:.3f}, covering {pooled_covering(val):.3f}"
-    )
+    covering = pooled_covering(val)
+    print(f"\nHadamard on val: PRI {pri:.4f}, VoI {voi:.3f}, covering {covering:.3f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from napari_treecut.core.progress import SILENT
 from napari_treecut.transfer_cut import graph as g
-from napari_treecut.transfer_cut import mean_shift, similarity
+from napari_treecut.transfer_cut import grouping, mean_shift, similarity
 from napari_treecut.transfer_cut.atoms import find_atoms, relabel
 from napari_treecut.transfer_cut.clustering import k_means, ward_tree
 from napari_treecut.transfer_cut.colour_spaces import convert
@@ -125,6 +125,17 @@ def test_forstner_moonen(rng):
     for others in (covariances, covariances.copy()):
         found = similarity.forstner_moonen_distances(covariances, others)
         assert np.allclose(found, wanted, atol=1e-6)
+
+
+def test_mahalanobis(rng):
+    means, factors = rng.normal(size=(6, 5)), rng.normal(size=(6, 5, 9))
+    scatters = factors @ factors.mT
+    wanted = [
+        gap @ linalg.solve((scatters[0] + scatter) / 2, gap)
+        for gap, scatter in zip(means - means[0], scatters, strict=True)
+    ]
+    found = grouping._mahalanobis(means[0], scatters[0], means, scatters)
+    assert np.allclose(found**2, wanted)
 
 
 @pytest.mark.parametrize("counts", [(5, 7), (110, 120)])

@@ -1,4 +1,4 @@
-"""Grouping, applying, saving, scribbles, and images that are solved at a coarse level."""
+"""Grouping, applying, saving, scribbles, and images solved at a coarse level."""
 
 import gc
 import weakref

@@ -39,13 +39,13 @@ def find_atoms(picture: Picture, planes: Floats, least_size: int) -> tuple[Ints,
 
     starts = np.empty(keys.size, np.int32)
     count = _list_steps(keys, atoms, starts)
-    keys, rounds = keys.ravel(), []
+    listed, rounds = keys.ravel(), []
     while count:
-        least = _least_steps(starts[:count], keys[:count], len(sizes))
+        least = _least_steps(starts[:count], listed[:count], len(sizes))
         groups, merged = _join_least(least, sizes, least_size)
         if len(merged) == len(sizes):
             break
-        sizes, count = merged, _renumber_steps(starts[:count], keys[:count], groups)
+        sizes, count = merged, _renumber_steps(starts[:count], listed[:count], groups)
         rounds.append(groups)
     numbers = np.arange(len(sizes), dtype=np.int32)
     for groups in reversed(rounds):
@@ -136,7 +136,7 @@ def _list_steps(keys: Ints, sets: Ints, starts: Ints) -> int:
             end = sets[np.uint32(pixel if key == _NO_KEY else key & _SET_MASK)]
             starts[count], listed[count] = start, key & ~_SET_MASK | end
             count = np.uint32(count + (start != end))
-    return count
+    return int(count)
 
 
 @kernel
@@ -147,7 +147,7 @@ def _renumber_steps(starts: Ints, keys: Ints, groups: Ints) -> int:
         start, end = groups[np.uint32(starts[i])], groups[np.uint32(key & _SET_MASK)]
         starts[count], keys[count] = start, key & ~_SET_MASK | end
         count = np.uint32(count + (start != end))
-    return count
+    return int(count)
 
 
 @kernel

@@ -4,7 +4,7 @@ Every step merges adjacent regions, weakest border first. The steps differ in th
 network that judges the borders, and each leaves its verdicts on them for the next.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from napari_treecut.transfer_cut.cues import CUES, border_cues, image_cues
 from napari_treecut.transfer_cut.graph import SIZE, RegionGraph, Verdict
 from napari_treecut.transfer_cut.measuring import atom_size, denoise, measure_atoms
 from napari_treecut.transfer_cut.merging import merge_round
-from napari_treecut.transfer_cut.network import fitted_networks, probability
+from napari_treecut.transfer_cut.network import Network, fitted_networks, probability
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.settling import settle_borders
 from napari_treecut.transfer_cut.similarity import (
@@ -92,7 +92,7 @@ class Tree(NamedTuple):
 class Judge:
     """Rules on the borders of one image, by the network of a given name."""
 
-    networks: Mapping[str, Callable[[Floats], Floats]]
+    networks: Mapping[str, Network]
     image: Floats
 
     def __call__(self, name: str, partition: Partition) -> Ruling:
@@ -138,7 +138,7 @@ def leaves_of(
 
 
 def find_leaves(atoms: RegionGraph, judge: Judge, least: int) -> Partition:
-    """Merge the atoms to a fourteenth of their number, but to no fewer than ``least``."""
+    """Merge the atoms to a fourteenth of their number, or to ``least``."""
     partition = Partition.of(atoms)
     for name, verdict, share in (
         ("atoms", Verdict.ATOMS, 0.6),

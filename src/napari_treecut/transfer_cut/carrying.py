@@ -54,7 +54,7 @@ class RegionMap:
         if self.cell != EVERY_PIXEL:
             return self._weigh(block, palette, 1, None, None)[0]
         spans = map(slice, block.window.start, block.window.stop, block.step)
-        return self.cells[block.window.frame, *spans] * block.valid
+        return np.asarray(self.cells[block.window.frame][tuple(spans)] * block.valid)
 
     def confidence(
         self, block: Block, palette: Palette, shown: Array, classes: Array
@@ -78,7 +78,7 @@ class RegionMap:
         box = [
             slice(max(0, int(p[0]) - stride), int(p[-1]) + stride + 1) for p in places
         ]
-        cells = self.cells[block.window.frame, *box].astype(np.int32)
+        cells = self.cells[block.window.frame][tuple(box)].astype(np.int32)
         z, y, x = (
             (p - span.start).astype(np.float32)
             for p, span in zip(places, box, strict=True)
@@ -97,7 +97,8 @@ class RegionMap:
         noise = 1 + self.noise / 7 / 4 ** (len(self._reaches) - 1)
         _weigh_regions(
             planes, block.valid, z, y, x, cells, stride, self.colours, noise,
-            np.ascontiguousarray(shown, np.int32), classes.astype(np.int32), labels, shares,
+            np.ascontiguousarray(shown, np.int32), classes.astype(np.int32),
+            labels, shares,
         )  # fmt: skip
         return labels, shares
 

@@ -29,7 +29,7 @@ class Classifier:
 
     @classmethod
     def fit(cls, marked: Floats, classes: Ints, sample: Floats) -> "Classifier":
-        """From the scribbled pixels, and a sample of all that gives scale and shares."""
+        """From the scribbled pixels, and a sample of all for scale and shares."""
         variances, axes = np.linalg.eigh(np.cov(sample, bias=True))
         projection = axes[:, -_MAX_AXES:].T / np.sqrt(variances.sum() + 1e-3)
         points = (projection @ marked).T

@@ -82,9 +82,9 @@ def _lloyd(
 def ward_tree(
     points: Doubles, weights: Doubles, clusters: Ints
 ) -> tuple[Ints, Doubles]:
-    """Ward's merges within each cluster, and then of the clusters, with their heights."""
+    """Ward's merges within each cluster and then of the clusters, and the heights."""
     pairs, costs, heads = [], [], []
-    totals = np.bincount(clusters, weights)
+    totals = np.bincount(clusters, weights).astype(np.float64)
     centres = np.empty((len(totals), points.shape[1]))
     for cluster in range(len(totals)):
         members = np.flatnonzero(clusters == cluster)
@@ -116,7 +116,7 @@ def _ward(points: Doubles, weights: Doubles) -> tuple[Ints, Doubles]:
 def _chain_neighbours(
     columns: Floats, masses: Floats, pairs: Ints, costs: Doubles
 ) -> None:
-    """The nearest-neighbour chain. Live clusters are kept at the front of the arrays."""
+    """The nearest-neighbour chain. Live clusters are kept at the arrays' front."""
     live = len(masses)
     names = np.arange(live)
     chain, links = np.zeros(live + 1, np.int64), np.empty(live + 1, np.float32)

@@ -27,7 +27,7 @@ def convert(rgb: Floats, space: str) -> Floats:
         lab = np.empty_like(rgb)
         _to_lab(rgb.reshape(3, -1), _linear_light(), lab.reshape(3, -1))
         return lab
-    from skimage.color import rgb2hsv, rgb2luv
+    from skimage.color.colorconv import rgb2hsv, rgb2luv
 
     rgb = np.clip(rgb, 0, 1)
     other = (

@@ -159,7 +159,7 @@ def _determinant(
 ) -> float:
     """Of a symmetric 3×3 matrix that holds the ridge, and so is at least 1."""
     minors = uu * (vv * ww - vw * vw) - uv * (uv * ww - vw * uw)
-    return max(minors + uw * (uv * vw - vv * uw), np.float32(1))
+    return max(minors + uw * (uv * vw - vv * uw), 1.0)
 
 
 @vector_kernel
@@ -199,11 +199,11 @@ def _compare_regions(
         ww = half * (summaries[a, at + 5] + summaries[b, at + 5])
         pooled = _determinant(uu, uv, uw, vv, vw, ww)
         apart = np.sqrt(summaries[a, _DETERMINANT] * summaries[b, _DETERMINANT])
-        cues[_PAIR + 2, border] = max(pooled / apart - np.float32(0.97), 0.03)
+        cues[_PAIR + 2, border] = max(pooled / apart - 0.97, 0.03)
         widened = _determinant(
             uu + u * u, uv + u * v, uw + u * w, vv + v * v, vw + v * w, ww + w * w
         )
-        cues[_PAIR + 3, border] = max(widened / pooled - np.float32(0.9), 0.1)
+        cues[_PAIR + 3, border] = max(widened / pooled - 0.9, 0.1)
 
         for kind in range(N_HISTOGRAMS):
             overlap = np.float32(0)

@@ -54,13 +54,17 @@ def fit(
 
 def _settled(options: TcutOptions, frames: Frames) -> TcutOptions:
     """What a model keeps: no mask or callback, and the features that were chosen."""
-    return TcutOptions(**options.record() | {"features": frames.reading.features})
+    settings = options.record()
+    settings["features"] = frames.reading.features
+    return TcutOptions(**settings)
 
 
 def _fit_regions(frames: Frames, options: TcutOptions, progress: Progress) -> Fit:
-    regions, sums, owners, solution = solve_frames(frames, options, progress)
+    regions, sums, owners, solution = solve_frames(
+        frames, options, progress.part(0, 0.9)
+    )
     if solution is None:
-        pairs, heights, count = group_regions(sums)
+        pairs, heights, count = group_regions(sums, progress.part(0.9, 1))
     else:
         pairs, heights, count = solution.pairs, solution.heights, solution.n_regions
     leaves = np.arange(len(sums) + 1, dtype=regions.cells.dtype)
@@ -108,7 +112,7 @@ def _tree(model: RegionModel, pairs: Ints, heights: Array) -> Hierarchy:
 def group(
     model: RegionModel, hierarchy: Hierarchy, count: int, n_classes: int | None
 ) -> tuple[Hierarchy, int]:
-    """Replace the tree above a cut by one of similarity. Also returns the class count."""
+    """Replace the tree above a cut by one of similarity, and count its classes."""
     nodes = hierarchy.cut(count)
     with one_blas_thread():
         pairs, heights, automatic = group_regions(_node_sums(model, hierarchy, nodes))

@@ -22,7 +22,7 @@ def _root(forest: Ints, member: int) -> int:
         root = np.uint32(forest[root])
     if root != member:
         forest[np.uint32(member)] = root
-    return root
+    return root  # type: ignore[return-value]
 
 
 @kernel

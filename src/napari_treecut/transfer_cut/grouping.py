@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_treecut.core.image import Array
 from napari_treecut.core.progress import SILENT, Progress
+from napari_treecut.core.threads import kernel
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.similarity import (
@@ -17,6 +19,7 @@ ALIKE = 3.6
 _MAX_EXEMPLARS = 250
 # The share of the pixels' own variance by which the means of one class may differ.
 _SLACK = 0.25
+_SLIGHT = 0.003
 _RIDGE = 2.0
 _COVARIANCE_WEIGHT = 1.0
 
@@ -43,7 +46,7 @@ class Looks(NamedTuple):
         scatters[:, :3, :3] = covariances
         return cls(sizes, means, covariances, _SLACK * scatters)
 
-    def take(self, index: Ints | slice) -> "Looks":
+    def take(self, index: Array | slice) -> "Looks":
         return Looks(*(part[index] for part in self))
 
     def absorb(self, kept: int, other: int) -> None:
@@ -57,17 +60,43 @@ class Looks(NamedTuple):
 
 
 def fused_distances(looks: Looks, index: int, others: Looks) -> Doubles:
-    """From one entry to the others: minus the log of the product of two similarities."""
-    gaps = others.means - looks.means[index]
-    scatters = (others.scatters + looks.scatters[index]) / 2
-    colour = np.sqrt(
-        np.vecdot(gaps, np.linalg.solve(scatters, gaps[..., None])[..., 0])
+    """From one entry to the others: minus the log of the fused similarity."""
+    colour = _mahalanobis(
+        looks.means[index], looks.scatters[index], others.means, others.scatters
     )
     own = looks.covariances[index : index + 1]
     shape = forstner_moonen_distances(own, np.ascontiguousarray(others.covariances))[0]
     # The rim of a small region is much of it, and makes its covariance unsure.
     smaller = np.minimum(others.sizes, looks.sizes[index])
     distances: Doubles = colour + _COVARIANCE_WEIGHT * shape * smaller / (smaller + 300)
+    return distances
+
+
+@kernel
+def _mahalanobis(
+    mean: Doubles, scatter: Doubles, means: Doubles, scatters: Doubles
+) -> Doubles:
+    """From one mean to each of the others, under the average of their scatters."""
+    size = len(mean)
+    factor, solved = np.empty((size, size)), np.empty(size)
+    distances = np.empty(len(means))
+    for other in range(len(means)):
+        total = 0.0
+        # Cholesky's factor and the forward substitution, a row at a time.
+        for i in range(size):
+            for j in range(i + 1):
+                entry = (scatter[i, j] + scatters[other, i, j]) / 2
+                for k in range(j):
+                    entry -= factor[i, k] * factor[j, k]
+                factor[i, j] = (
+                    entry / factor[j, j] if j < i else np.sqrt(max(entry, 1e-9))
+                )
+            gap = means[other, i] - mean[i]
+            for k in range(i):
+                gap -= factor[i, k] * solved[k]
+            solved[i] = gap / factor[i, i]
+            total += solved[i] ** 2
+        distances[other] = np.sqrt(total)
     return distances
 
 
@@ -85,13 +114,19 @@ def nearest(
     return found, least
 
 
-def group_regions(sums: Doubles) -> tuple[Ints, Doubles, int]:
+def group_regions(
+    sums: Doubles, progress: Progress = SILENT
+) -> tuple[Ints, Doubles, int]:
     """The pairs of regions whose classes merge, their distances, and the class count.
 
     Classes that are alike merge first, and among them, as later, the small ones.
     """
     looks = Looks.of(sums)
-    exemplars, pairs, heights = _exemplars(looks)
+    # Differences that are slight beside those of the whole image make no class.
+    offsets = looks.means - np.average(looks.means, axis=0, weights=looks.sizes)
+    variance = np.average(np.vecdot(offsets, offsets), weights=looks.sizes)
+    looks.scatters[:] += _SLIGHT * variance * np.eye(offsets.shape[1])
+    exemplars, pairs, heights = _exemplars(looks, progress)
     for kept, other in pairs:
         looks.absorb(kept, other)
     looks = looks.take(exemplars)
@@ -105,7 +140,7 @@ def group_regions(sums: Doubles) -> tuple[Ints, Doubles, int]:
         if not n_classes and not alike.any():
             n_classes = remaining
         inverse = 1 / looks.sizes
-        costs = distances * (inverse + inverse[:, None]) ** -0.25
+        costs = distances / np.sqrt(np.sqrt(inverse + inverse[:, None]))
         costs = costs if n_classes else np.where(alike, costs, np.inf)
         kept, other = divmod(int(costs.argmin()), count)
         pairs.append((exemplars[kept], exemplars[other]))
@@ -120,14 +155,16 @@ def group_regions(sums: Doubles) -> tuple[Ints, Doubles, int]:
     return merged, np.maximum.accumulate(heights, dtype=float), n_classes or 1
 
 
-def _exemplars(looks: Looks) -> tuple[Ints, list[tuple[int, int]], list[float]]:
+def _exemplars(
+    looks: Looks, progress: Progress
+) -> tuple[Ints, list[tuple[int, int]], list[float]]:
     """A bounded number of unlike regions, and the merges that join the rest to them."""
     count = len(looks.sizes)
     if count <= _MAX_EXEMPLARS:
         return np.arange(count, dtype=np.int32), [], []
     owners, least = np.zeros(count, np.int32), np.full(count, 1e9)
     free = np.ones(count, bool)
-    for _ in range(_MAX_EXEMPLARS):
+    for _ in progress.track(range(_MAX_EXEMPLARS), _MAX_EXEMPLARS):
         index = int(np.where(free, least * looks.sizes**0.25, -1).argmax())
         distances = fused_distances(looks, index, looks)
         owners[distances < least] = index

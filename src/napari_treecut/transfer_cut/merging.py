@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_treecut.core.image import Array
 from napari_treecut.core.threads import kernel
 from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
 from napari_treecut.transfer_cut.graph import SIZE, RegionGraph
@@ -35,7 +36,7 @@ def merge_round(graph: RegionGraph, costs: Floats, most: int) -> Round:
 
 @kernel
 def _pair_off(
-    ends: Ints, candidates: Ints, sizes: Doubles, groups: Ints, dissolved: Ints
+    ends: Ints, candidates: Array, sizes: Doubles, groups: Ints, dissolved: Ints
 ) -> int:
     """Merge where the cost still holds: where neither side has changed much."""
     grown = sizes.copy()

@@ -32,7 +32,7 @@ class Picture:
 
     @property
     def is_stack(self) -> bool:
-        return min(self.valid.shape) > 1
+        return bool(min(self.valid.shape) > 1)
 
     @property
     def strides(self) -> tuple[int, int, int]:

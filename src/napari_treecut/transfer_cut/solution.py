@@ -26,7 +26,7 @@ class Solution(NamedTuple):
         return connect(self.pairs[: max(0, len(self.sums) - count)], len(self.sums))
 
 
-def pooled(sums: Doubles, groups: Ints) -> Doubles:
+def pooled(sums: Doubles, groups: Array) -> Doubles:
     """The sums of each group of rows."""
     return np.stack([np.bincount(groups, column) for column in sums.T], axis=1)
 

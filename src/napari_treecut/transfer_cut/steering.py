@@ -1,10 +1,11 @@
-"""Scribbles: classes by each pixel's looks and its leaf's, and by nearness in the graph."""
+"""Scribbles: classes by the looks of a pixel and its leaf, and by nearness."""
 
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from napari_treecut.core.image import Array
 from napari_treecut.core.model import Scribbles
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.threads import thread_map
@@ -64,7 +65,7 @@ class Evidence:
         table = np.vstack([colours, energy, means[g.SIZE]]).astype(np.float32)
         return cls(picture, pixels, leaves, planes, table)
 
-    def features(self, at: Ints | slice) -> Floats:
+    def features(self, at: Array | slice) -> Floats:
         own = [plane[at] for plane in self.planes]
         return np.vstack([*own, self.table.take(self.pixels[at], axis=1)])
 
@@ -75,7 +76,7 @@ class Evidence:
         )
 
     def nearness(self, at: Ints, classes: Ints, count: int) -> Floats:
-        """For each class and leaf, the log chance that a random walk meets it first."""
+        """By class and leaf, the log chance that a random walk meets it first."""
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
@@ -195,7 +196,7 @@ def _marked_cells(picture: Picture, cell: tuple[int, ...], points: Ints) -> Ints
     if not picture.valid.ravel()[at].all():
         valid = np.flatnonzero(picture.valid)
         at = valid.take(np.searchsorted(valid, at), mode="clip")
-    return at.astype(np.int32)
+    return np.asarray(at, np.int32)
 
 
 def _thinned(classes: Ints) -> Ints:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_treecut.core.image import Array
 from napari_treecut.transfer_cut.arrays import Floats
 from napari_treecut.transfer_cut.picture import Picture
 
@@ -65,7 +66,7 @@ def needs_texture(picture: Picture) -> bool:
     return bool(texture.var(axis=1).sum() > max(between, (0.2 * _GAIN) ** 2))
 
 
-def _blocks(planes: Floats) -> Floats:
+def _blocks(planes: Array) -> Array:
     """Every fourth pixel of each block, as planes by blocks by pixels."""
     rows, columns = (size // _BLOCK for size in planes.shape[2:])
     sample = planes[:, 0, : rows * _BLOCK : 4, : columns * _BLOCK : 4]
