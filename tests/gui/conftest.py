@@ -2,6 +2,7 @@ import threading
 
 import npe2
 import pytest
+from napari.components import ViewerModel
 
 from napari_treecut.gui.worker import THREAD_NAME
 from napari_treecut.samples import random_scene
@@ -26,15 +27,25 @@ def no_job_outlives_its_test():
 
 
 @pytest.fixture
-def viewer(make_napari_viewer):
-    """A real viewer. napari's fixture fails the test if it leaks."""
-    return make_napari_viewer()
+def viewer(request):
+    """A real viewer, whose leak fails the test; or a quicker one without a window."""
+    if getattr(request, "param", None) == "windowless":
+        return ViewerModel()
+    return request.getfixturevalue("make_napari_viewer")()
 
 
 @pytest.fixture
-def dock(viewer):
+def dock(viewer, qapp):
     """Opens a widget of the manifest by its name, as the Plugins menu does."""
-    return lambda name: viewer.window.add_plugin_dock_widget("napari-treecut", name)[1]
+
+    def open_widget(name):
+        if hasattr(viewer, "window"):
+            return viewer.window.add_plugin_dock_widget("napari-treecut", name)[1]
+        manifest = npe2.PluginManager.instance().get_manifest("napari-treecut")
+        [entry] = (w for w in manifest.contributions.widgets if w.display_name == name)
+        return entry.get_callable()(viewer)
+
+    return open_widget
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from napari_treecut.gui.result.layer import result_of
 
 PLUGIN = "napari-treecut"
 
+windowless = pytest.mark.parametrize("viewer", ["windowless"], indirect=True)
+
 
 @pytest.fixture
 def mapped(viewer, dock, run, scene, geotiff):
@@ -27,6 +29,7 @@ def mapped(viewer, dock, run, scene, geotiff):
     return layer
 
 
+@windowless
 def test_saving_keeps_the_map_the_names_and_the_paint(mapped, tmp_path):
     for name in ("out.tif", "out.ome.tif", "out.ome.zarr", "out.png"):
         assert mapped.save(str(tmp_path / name), plugin=PLUGIN) == [
@@ -51,6 +54,7 @@ def test_saving_never_replaces_an_open_image(mapped, tmp_path):
     assert (tmp_path / "map.tif").read_bytes() == before
 
 
+@windowless
 def test_a_typed_name_gets_its_suffix_and_replaces_nothing(viewer, mapped, tmp_path):
     manifest = npe2.PluginManifest.from_distribution(PLUGIN)
     for writer in manifest.contributions.writers:
@@ -62,6 +66,7 @@ def test_a_typed_name_gets_its_suffix_and_replaces_nothing(viewer, mapped, tmp_p
             save()
 
 
+@windowless
 def test_saving_all_layers_to_a_folder_still_works(viewer, mapped, tmp_path):
     del viewer.layers[0]
     viewer.add_labels(np.ones((4, 4), int), name="plain")
@@ -71,6 +76,7 @@ def test_saving_all_layers_to_a_folder_still_works(viewer, mapped, tmp_path):
     np.testing.assert_array_equal(saved, mapped.data)
 
 
+@windowless
 def test_any_labels_layer_can_be_saved(viewer, tmp_path):
     labels = np.arange(240).reshape(2, 2, 2, 5, 6) * 1000
     viewer.add_labels(labels).save(str(tmp_path / "out.tif"), plugin=PLUGIN)
@@ -87,6 +93,7 @@ def test_a_result_reopens_on_its_own_image(viewer, mapped, scene, tmp_path):
     np.testing.assert_array_equal(*sure)
 
 
+@windowless
 def test_a_result_is_editable_without_its_image(viewer, mapped, tmp_path):
     mapped.save(path := str(tmp_path / "saved.treecut"))
     viewer.layers.clear()
@@ -109,6 +116,7 @@ def test_a_lazy_result_opens_only_on_its_own_image(viewer, scene, tmp_path):
     np.testing.assert_array_equal(layer.data, result.labels)
 
 
+@windowless
 def test_an_envi_cube_opens_by_dragging(viewer, geotiff):
     bands = np.arange(6 * 20 * 30, dtype=np.int16).reshape(6, 20, 30)
     path = geotiff(bands, "cube.bil", driver="ENVI", interleave="bil")
@@ -117,6 +125,7 @@ def test_an_envi_cube_opens_by_dragging(viewer, geotiff):
     assert list(layer.scale) == [1, 30, 30]
 
 
+@windowless
 def test_the_open_button_adds_and_picks_a_file(viewer, dock, wait, tmp_path):
     np.save(path := tmp_path / "bare.npy", np.zeros((64, 64, 6)))
     viewer.add_image(np.zeros((8, 8)))

@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 
 import napari_treecut as tc
 from napari_treecut.gui.result.layer import add_result, result_of
+
+windowless = pytest.mark.parametrize("viewer", ["windowless"], indirect=True)
 
 
 def test_a_saved_model_gives_the_same_classes(viewer, dock, run, scene, tmp_path):
@@ -18,6 +21,7 @@ def test_a_saved_model_gives_the_same_classes(viewer, dock, run, scene, tmp_path
     assert result_of(layer).segmentation.node(2).name == "water"
 
 
+@windowless
 def test_a_result_layer_is_a_model_with_its_edits(viewer, dock, run, wait, scene):
     fitted = tc.tsmrf_k(scene[0], channel_axis=-1, n_classes=3)
     add_result(viewer, fitted).edit(lambda seg: seg.merge(1, 2))

@@ -14,6 +14,8 @@ from napari_treecut.core.options import METHODS
 from napari_treecut.gui.forms import methods, preview
 from napari_treecut.gui.result.layer import result_of
 
+windowless = pytest.mark.parametrize("viewer", ["windowless"], indirect=True)
+
 
 def collect_garbage():
     QApplication.processEvents()
@@ -59,6 +61,7 @@ def test_one_click_gives_what_python_gives(viewer, dock, run, scene, method):
     np.testing.assert_allclose(layer.extent.world, viewer.layers[0].extent.world)
 
 
+@windowless
 def test_the_folded_options_reach_the_method(viewer, form, run, scene):
     viewer.add_image(scene[0])
     assert not form.fields["seed"].native.isVisibleTo(form.native)
@@ -96,6 +99,7 @@ def test_a_dragged_geotiff_has_no_border_class(
     assert layer.get_value(viewer.dims.point, world=True) > 0
 
 
+@windowless
 def test_corrected_axes_are_used_and_remembered(viewer, form, run, scene):
     stack = viewer.add_image(np.moveaxis(scene[0], -1, 0))
     assert "guess" in form.inputs.summary.value
@@ -119,6 +123,7 @@ def test_labels_of_a_hyperstack_line_up(viewer, form, run, scene):
     assert layer.get_value(viewer.dims.point, world=True) > 0
 
 
+@windowless
 def test_selected_layers_are_the_channels(viewer, dock, run, scene):
     layers = viewer.add_image(scene[0], channel_axis=-1, name=["a", "b", "c"])
     viewer.layers.selection = set(layers)
@@ -131,6 +136,7 @@ def test_selected_layers_are_the_channels(viewer, dock, run, scene):
     )
 
 
+@windowless
 def test_channels_keep_the_viewers_order(viewer, form, scene):
     a, b, c = viewer.add_image(scene[0], channel_axis=-1, name=["a", "b", "c"])
     form.inputs.image.value = c
@@ -142,6 +148,7 @@ def test_channels_keep_the_viewers_order(viewer, form, scene):
     assert form.inputs.source().image.channel_names == ("c", "b")
 
 
+@windowless
 def test_another_image_starts_afresh(viewer, form, scene):
     viewer.add_image(scene[0])
     form.add_scribbles()
@@ -167,6 +174,7 @@ def test_the_inspector_opens_on_the_result(viewer, form, run, scene):
     assert "Tree inspector (napari-treecut)" in viewer.window.dock_widgets
 
 
+@windowless
 def test_a_drawn_shape_is_a_mask(viewer, form, run, scene):
     viewer.add_image(scene[0])
     form.inputs.mask.value = viewer.add_shapes([[9.5, 19.5], [79.5, 89.5]])
@@ -187,6 +195,7 @@ def test_a_lazy_image_gives_lazy_labels_at_full_resolution(
     assert tc.evaluate(np.asarray(full), scene[1]).accuracy > 0.98
 
 
+@windowless
 def test_a_second_run_replaces_an_untouched_result(viewer, form, run, scene):
     image = viewer.add_image(scene[0])
     first = run(form)
@@ -206,6 +215,7 @@ def test_a_second_run_replaces_an_untouched_result(viewer, form, run, scene):
     ],
     ids=["painted", "written", "renamed", "edited", "mask"],
 )
+@windowless
 def test_a_result_that_the_user_touched_is_kept(viewer, form, run, scene, touch):
     viewer.add_image(scene[0])
     first = run(form)
@@ -234,6 +244,7 @@ def test_a_preview_covers_the_view_and_gives_way_to_the_run(
     assert layer not in viewer.layers
 
 
+@windowless
 def test_a_preview_of_a_large_view_takes_its_middle(
     viewer, form, wait, scene, monkeypatch
 ):
@@ -246,6 +257,7 @@ def test_a_preview_of_a_large_view_takes_its_middle(
     np.testing.assert_allclose(layer.extent.world.mean(axis=0), 47.5, atol=1)
 
 
+@windowless
 def test_refusals_are_shown_in_the_form(viewer, form, wait):
     form.run()
     assert "open an image" in form.bar.message

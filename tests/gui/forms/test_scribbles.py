@@ -7,6 +7,8 @@ from napari_treecut.gui.result.layer import result_of
 
 NUMBERS = np.array([0, 5, 2, 9])
 
+windowless = pytest.mark.parametrize("viewer", ["windowless"], indirect=True)
+
 
 @pytest.fixture
 def method():
@@ -63,6 +65,7 @@ def test_each_stroke_updates_one_result(viewer, form, scene, dab, settled):
     assert set(np.unique(settled().data)) == {2, 5}
 
 
+@windowless
 def test_strokes_share_a_raster_until_the_image_changes(viewer, dab, settled):
     def raster():
         return result_of(settled()).segmentation.leaf_map.raster
@@ -76,6 +79,7 @@ def test_strokes_share_a_raster_until_the_image_changes(viewer, dab, settled):
     assert raster().image.data.base is viewer.layers[0].data
 
 
+@windowless
 def test_names_outlast_a_stroke_and_edits_are_kept(viewer, dab, settled):
     dab(1), dab(2)
     first = settled()
@@ -87,6 +91,7 @@ def test_names_outlast_a_stroke_and_edits_are_kept(viewer, dab, settled):
     assert result_of(second).segmentation.node(5).name == "water"
 
 
+@windowless
 def test_strokes_wait_for_run_if_told_to(form, dab, settled, run):
     form.scribbles.live.value = False
     dab(1), dab(2)
@@ -102,6 +107,7 @@ def test_a_closed_form_follows_no_strokes(viewer, form, dab, settled):
     assert settled() is None
 
 
+@windowless
 def test_an_empty_layer_steers_nothing(form, run, scene):
     expected = tc.tsmrf_k(scene[0], channel_axis=-1).labels
     np.testing.assert_array_equal(run(form).data, expected)

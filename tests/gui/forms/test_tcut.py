@@ -3,7 +3,10 @@ import pytest
 
 import napari_treecut as tc
 
+windowless = pytest.mark.parametrize("viewer", ["windowless"], indirect=True)
 
+
+@windowless
 def test_grouping_gives_so_many_classes(viewer, dock, run, scene):
     viewer.add_image(scene[0])
     form = dock("Tcut")
@@ -14,6 +17,7 @@ def test_grouping_gives_so_many_classes(viewer, dock, run, scene):
 
 
 @pytest.mark.parametrize("preset", ["best", "paper"])
+@windowless
 def test_superpixel_layers_lie_on_the_image(viewer, dock, wait, scene, preset):
     image = viewer.add_image(scene[0], scale=(2, 2), translate=(7, 1))
     form = dock("Tcut")
