@@ -29,8 +29,8 @@ def kernel(function: F) -> F:
 
 def vector_kernel(function: F) -> F:
     """Compile a kernel that may reorder sums to vectorise. It must see no NaN."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": True}
-    return cast(F, numba.njit(**options)(function))
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+    return cast(F, compile_(function))
 
 
 def thread_count() -> int:

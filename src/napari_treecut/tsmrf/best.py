@@ -9,7 +9,7 @@ from napari_treecut.core.options import Options
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.tsmrf import steering
-from napari_treecut.tsmrf.classes import find_classes
+from napari_treecut.tsmrf.classes import find_classes, with_count
 from napari_treecut.tsmrf.description import describe
 from napari_treecut.tsmrf.model import TreeModel, dtype_code
 from napari_treecut.tsmrf.rare import with_rare_classes
@@ -57,7 +57,10 @@ def fit(
             # The shading is all there is, so it is what a higher count should divide.
             described = replace(described, light=None).of_other(described.sample)
 
-    leaves = max(LEAST_LEAVES, max(options.n_classes or 0, len(classes)) + SPARE_LEAVES)
+    found_count, wanted = len(classes), options.n_classes or 0
+    if wanted > found_count and not scribbles:
+        classes = with_count(described.points, classes, wanted)
+    leaves = max(LEAST_LEAVES, max(wanted, found_count) + SPARE_LEAVES)
     tree, field = tree_field(described.points, classes, leaves, binary=binary)
     if described.texture:
         field = replace(field, betas=np.full_like(field.betas, _TEXTURE_BETA))
@@ -67,14 +70,11 @@ def fit(
         raster.spacing,
         dtype_code(raster),
         described.light,
-        evens_light=len(classes) > 1,
+        evens_light=found_count > 1,
         texture=described.texture,
     )
     # Class c's first leaf is c + 1.
-    nodes = tree.owners(len(classes))[1 : len(numbers) + 1]
+    nodes = tree.owners(found_count)[1 : len(numbers) + 1].tolist()
     return Fit(
-        model,
-        tree,
-        len(classes),
-        dict(zip(nodes.tolist(), numbers.tolist(), strict=True)),
+        model, tree, found_count, dict(zip(nodes, numbers.tolist(), strict=True))
     )

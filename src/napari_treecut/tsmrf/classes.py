@@ -1,12 +1,13 @@
 """The "best" preset's choice of classes: the modes, and what they leave unexplained."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.tsmrf.gaussians import Gaussians, Moments
+from napari_treecut.tsmrf.linear import argmax, transform
 from napari_treecut.tsmrf.modes import keep_modes, valley
 from napari_treecut.tsmrf.points import Points
 from napari_treecut.tsmrf.splitting import grow, propose
@@ -16,7 +17,6 @@ OVERSPLIT = 32
 LARGE_GAIN = 0.2
 """A split that explains this share of all variance is made even with no valley."""
 
-ROUNDS = 2
 _LEAST_COHERENCE = 0.1
 _SURE_COHERENCE = 0.9
 _NOT_GAUSSIAN = 30.0
@@ -47,9 +47,9 @@ class Classes:
 def find_classes(points: Points) -> Classes:
     values, weights = points.means, points.weights
     labels, _ = grow(values, weights, np.zeros(len(points), np.intp), OVERSPLIT)
-    labels = refine(points, labels, rounds=3, round_classes=True)
+    labels = refine(points, labels, rounds=3, lloyd=True)
     labels = refine(
-        points, _open_wide_valleys(points, keep_modes(points, labels)), rounds=ROUNDS
+        points, _open_wide_valleys(points, keep_modes(points, labels)), rounds=2
     )
     modes = list(range(labels.max() + 1))
     if len(modes) == 1 and not has_structure(points):
@@ -79,21 +79,32 @@ def _open_wide_valleys(points: Points, labels: Array) -> Array:
     return labels
 
 
-def refine(
-    points: Points, labels: Array, rounds: int, round_classes: bool = False
-) -> Array:
-    """Alternate between estimating the groups and giving each point to its likeliest.
+def with_count(points: Points, classes: Classes, count: int) -> Classes:
+    """More classes than were found. Unlike a finer cut, all their borders can move."""
+    labels, splits = grow(
+        points.means, points.weights, classes.labels, count, distinct=True
+    )
+    modes = classes.modes.tolist()
+    for split in splits:
+        modes.append(modes[split.group])
+    refined = refine(points, labels, rounds=4)
+    return Classes.of(
+        points, refined if refined.max() == labels.max() else labels, modes
+    )
 
-    With ``round_classes`` this is Lloyd's k-means. Groups that empty are dropped.
+
+def refine(points: Points, labels: Array, rounds: int, *, lloyd: bool = False) -> Array:
+    """Alternate between estimating the groups and giving each point to its nearest.
+
+    Distances go by the pooled covariance, or are plain in Lloyd's k-means. Groups
+    that empty are dropped.
     """
     columns = np.ascontiguousarray(points.means.T, np.float32)
     for _ in range(rounds if labels.any() else 0):
         moments = Moments.of(points.means, labels, labels.max() + 1, points.weights)
-        gaussians = Gaussians.shrunk(moments)
-        if round_classes:
-            spheres = gaussians.covariances * 0 + np.eye(len(columns))
-            gaussians = replace(gaussians, covariances=spheres, freedom=0.0)
-        labels = gaussians.likeliest(columns)
+        spread = Gaussians.shrunk(moments, share=1).covariances[0]
+        axes = moments.means if lloyd else moments.means @ np.linalg.inv(spread)
+        labels = argmax(transform(axes, -np.vecdot(axes, moments.means) / 2, columns))
         labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
     return labels
 

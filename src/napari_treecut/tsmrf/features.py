@@ -70,7 +70,10 @@ class Features:
 def _with_neighbours(values: Array, sample: Sample) -> tuple[Array, Array]:
     """Each centre's value, and the mean of its nearest neighbours."""
     ring = sample.ring(1).T
-    around = sum(values.take(place, axis=1) for place in ring) / np.float32(len(ring))
+    around = values.take(ring[0], axis=1)
+    for place in ring[1:]:
+        around += values.take(place, axis=1)
+    around /= len(ring)
     return values.take(sample.centres, axis=1), around
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.threads import kernel, vector_kernel
-from napari_treecut.tsmrf.linear import CHUNK, fast_log
+from napari_treecut.tsmrf.linear import CHUNK, argmax, fast_log
 
 _FREEDOM = 5.0
 # Of a total variance of 1. Below it, float32 loses the distances.
@@ -123,9 +123,7 @@ class Gaussians:
 
     def likeliest(self, features: Array) -> Array:
         """Each pixel's best Gaussian."""
-        best = np.zeros(features.shape[1], np.intp)
-        _argmax(self.scores(features), best)
-        return best
+        return argmax(self.scores(features))
 
     def scores(self, features: Array) -> Array:
         """Log-densities, Gaussians by pixels, of dimensions by pixels."""
@@ -133,18 +131,6 @@ class Gaussians:
         features = np.ascontiguousarray(features, np.float32)
         _scores(features, self.polynomials, self.peaks, float(self.freedom), out)
         return out
-
-
-@vector_kernel
-def _argmax(scores: Array, best: Array) -> None:
-    """Along the first axis, where numpy is slow. Spoils the first row."""
-    top = scores[0]
-    for g in range(1, len(scores)):
-        row = scores[g]
-        for i in range(len(best)):
-            old = best[i]
-            best[i] = g if row[i] > top[i] else old
-            top[i] = max(top[i], row[i])
 
 
 @vector_kernel

@@ -37,6 +37,24 @@ def _transform(
                 out[row, at + i] = product[row, i] + offset
 
 
+def argmax(scores: Array) -> Array:
+    """Along the first of two axes, where numpy is slow. Spoils the first row."""
+    best = np.zeros(scores.shape[1], np.intp)
+    _argmax(scores, best)
+    return best
+
+
+@vector_kernel
+def _argmax(scores: Array, best: Array) -> None:
+    top = scores[0]
+    for g in range(1, len(scores)):
+        row = scores[g]
+        for i in range(len(best)):
+            old = best[i]
+            best[i] = g if row[i] > top[i] else old
+            top[i] = max(top[i], row[i])
+
+
 @vector_kernel
 def fast_log(x: np.float32) -> np.float32:
     """ln x to within 0.001, from the bits of the float. Unlike libm, it vectorises."""

@@ -48,7 +48,7 @@ def climb(columns: Array, points: Array) -> None:
                     weight *= weight
                 weights[i] = weight
                 total += weight
-            moved = 0.0
+            moved = np.float32(0)
             for k in range(dims):
                 shift, at = np.float32(0), points[p, k]
                 for i in range(size):

@@ -106,7 +106,7 @@ def _local_means(
         for j in range(places):
             usable[j] = members[i, j] != members[i, places // 2]
             to_own[j] = to_mean[j] = 0
-        apart = 0.0
+        apart = np.float32(0)
         for k in range(dims):
             for j in range(places):
                 patch[k, j] = pool[k, members[i, j]]

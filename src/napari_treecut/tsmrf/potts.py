@@ -60,7 +60,8 @@ class Lattice:
         """The ZYX view of a flat array's last axis, without the padding."""
         start = (MARGIN if self.shape[0] > 1 else 0, MARGIN, 0)
         box = (slice(a, a + n) for a, n in zip(start, self.shape, strict=True))
-        return flat.reshape(*flat.shape[:-1], *self.padded)[..., *box]
+        z, y, x = box
+        return flat.reshape(*flat.shape[:-1], *self.padded)[..., z, y, x]
 
     def flat(self, box: Array, dtype: type | None = None) -> Array:
         """A flat copy of an array that ends in ZYX, padded with zeros."""
@@ -94,7 +95,7 @@ def solve(
 
 def agreement(lattice: Lattice, labels: Array, values: Array) -> Array:
     """For each of some values, the share of a flat pixel's neighbours that have it."""
-    around = (labels == values[:, None]).astype(np.float32)
+    around: Array = (labels == values[:, None]).astype(np.float32)
     own, scratch = around.copy(), np.zeros((3, lattice.size), np.float32)
     nodes = np.ones(lattice.size, np.uint16)
     _average(around, nodes, lattice.strides, lattice.links, _ONE, scratch)

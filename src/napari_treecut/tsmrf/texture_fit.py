@@ -53,8 +53,8 @@ class CellSample:
         values = np.zeros((texture.n_planes, len(parts), *shape), np.float32)
         shares = np.zeros(values.shape[1:], np.float32)
         for window, (planes, share) in enumerate(parts):
-            box = tuple(map(slice, share.shape))
-            values[:, window, *box], shares[window, *box] = planes, share
+            z, y, x = map(slice, share.shape)
+            values[:, window, z, y, x], shares[window, z, y, x] = planes, share
         return cls(windows, values, shares)
 
     @cached_property

@@ -119,7 +119,8 @@ def _betas(steps: Array, noise: Array, between: Array) -> Array:
     """Smooth each split as much as its noise asks for, and no more."""
     along = np.einsum("na,nab,nb->n", steps, noise, steps)
     betas = BETA_PER_NOISE * along / np.maximum(np.vecdot(steps, steps) ** 2, 1e-300)
-    return np.clip(betas, LEAST_BETA, np.where(between, MOST_BETA, MOST_BETA_IN_CLASS))
+    most = np.where(between, MOST_BETA, MOST_BETA_IN_CLASS)
+    return np.asarray(np.clip(betas, LEAST_BETA, most))
 
 
 def _gaps(steps: Array, classes: Gaussians, between: Array) -> Array:
