@@ -10,6 +10,8 @@ from distributed import Client, LocalCluster
 
 import napari_treecut as tc
 
+_FRAMES = 300
+
 
 def cluster_rows(image):
     one, two = _measure(image, workers=1), _measure(image, workers=2)
@@ -40,6 +42,7 @@ def _measure(image, workers):
         fitted = _clocks(client)
         result.export(output)
         written = _clocks(client)
+        overhead = _cost_of_a_task(result, image, client)
     labels = np.asarray(tc.read_labels(output))
     shutil.rmtree(output)
     fit, write = fitted - start, written - fitted
@@ -50,9 +53,22 @@ def _measure(image, workers):
         "label and write, s": write[0],
         "survey and fit: CPU of client and scheduler, s": fit[1],
         "each chunk: CPU of the workers, ms": per_chunk[2],
-        "each chunk: CPU of client and scheduler, ms": per_chunk[1],
+        "each task: CPU of client and scheduler, ms": 1000 * overhead[1],
     }
     return {"costs": costs, "labels": labels}
+
+
+def _cost_of_a_task(result, image, client):
+    """From frames so small that labelling one costs next to nothing."""
+    path, corner = (
+        image.with_name("frames.npy"),
+        tc.read(image, lazy=True).data[:, :64, :64],
+    )
+    np.save(path, np.stack([corner] * _FRAMES))
+    frames = result.apply(tc.read(path, axes="TCYX", lazy=True))
+    start = _clocks(client)
+    frames.export(path.with_suffix(".tif"), overwrite=True)
+    return (_clocks(client) - start) / _FRAMES
 
 
 def _clocks(client):
