@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from scipy import ndimage
 from tcut_berkeley import grey, noisy, photographs
-from tcut_scenes import random_scene, textures
+from tcut_scenes import random_scene, textures, tissue
 
 from napari_treecut.core.options import InputOptions
 from napari_treecut.core.raster import Raster
@@ -125,6 +125,9 @@ def examples(folder, n_scenes):
     for _ in range(n_scenes // 12):
         image, truth = textures(rng, tuple(rng.integers(128, 480, 2).tolist()))
         yield Example.of("texture", image, [truth])
+    for _ in range(n_scenes // 20):
+        image, truth = tissue(rng, tuple(rng.integers(200, 1000, 2).tolist()))
+        yield Example.of("scene", image, [truth])
 
 
 @dataclass

@@ -60,19 +60,16 @@ def _record(rng, image, noise, softest=1.6):
     return image.astype(np.float32)
 
 
-def nuclei(rng, shape, n_channels=1):
-    """Round, mottled objects of unequal brightness, on a shaded or fibrous ground."""
+def _ellipsoids(rng, shape, radius, density, dimmest):
+    """Their numbers, and their brightness. They may touch."""
     ndim = len(shape)
-    radius = _between(rng, 4, min(30 if rng.random() < 0.5 else 12, min(shape) / 4))
-    count = _between(rng, 0.03, 0.8) * np.prod(shape) / (np.pi * radius**ndim)
+    count = density * np.prod(shape) / (np.pi * radius**ndim)
     truth, body = np.zeros(shape, np.int32), np.zeros(shape)
-    dome, dimmest = rng.uniform(0, 0.55), _between(rng, 0.12, 0.9)
-    stretch, sizes = rng.uniform(0.05, 0.4), rng.uniform(0, 0.4)
+    dome, stretch, sizes = rng.uniform((0, 0.05, 0), (0.55, 0.4, 0.4))
     for number in range(1, int(np.clip(count, 1, 2500)) + 1):
         centre = rng.uniform(0, shape)
-        radii = radius * np.exp(
-            rng.uniform(-stretch, stretch, ndim) + rng.uniform(-sizes, sizes)
-        )
+        scales = rng.uniform(-stretch, stretch, ndim) + rng.uniform(-sizes, sizes)
+        radii = radius * np.exp(scales)
         box = tuple(
             slice(max(0, int(c - radii.max())), min(size, int(c + radii.max()) + 2))
             for c, size in zip(centre, shape, strict=True)
@@ -85,6 +82,38 @@ def nuclei(rng, shape, n_channels=1):
             brightness = dimmest ** np.sqrt(rng.random())
             truth[box][inside] = number
             body[box][inside] = brightness * (1 - dome * depth[inside])
+    return truth, body
+
+
+def tissue(rng, shape):
+    """A section in two stains: dark nuclei, in fibrous tissue that has clear gaps."""
+    radius = rng.uniform(6, 16)
+    truth, body = _ellipsoids(rng, shape, radius, rng.uniform(0.1, 0.7), 0.5)
+    chromatin = np.exp(rng.uniform(0.1, 0.35) * _field(rng, shape, rng.uniform(0.8, 2)))
+    fibres = sum(
+        _field(rng, shape, [_between(rng, 0.6, 1.6) * scale for _ in shape])
+        for scale in (1.2, 2.5, 6)
+    )
+    ground = np.maximum(1 + rng.uniform(0.15, 0.35) * fibres, 0.05)
+    gaps = _field(rng, shape, 2 * radius) + 0.1 * fibres > rng.uniform(1, 3)
+    truth[gaps] = -1
+    nuclear = np.where(
+        truth > 0,
+        rng.uniform(1.5, 3.5) * body * chromatin,
+        rng.uniform(0.05, 0.35) * ground,
+    )
+    other = rng.uniform(0.3, 0.8) * np.where(truth > 0, rng.uniform(0.3, 1), ground)
+    stains = rng.normal([[0.65, 0.8, 0.35], [0.15, 0.95, 0.3]], 0.07)
+    image = np.exp(-(np.dstack([nuclear, other]) * ~gaps[..., None]) @ stains)
+    return _record(rng, image, 0.005, 1.4), label(truth + 2, connectivity=1)
+
+
+def nuclei(rng, shape, n_channels=1):
+    """Round, mottled objects of unequal brightness, on a shaded or fibrous ground."""
+    largest = 30 if rng.random() < 0.5 else 12
+    radius = _between(rng, 4, min(largest, min(shape) / 4))
+    dimmest = _between(rng, 0.12, 0.9)
+    truth, body = _ellipsoids(rng, shape, radius, _between(rng, 0.03, 0.8), dimmest)
     mottle = _field(rng, shape, _between(rng, 0.7, 1 + radius / 5))
     body *= np.exp(rng.uniform(0, 0.25) * mottle * (rng.random() < 0.7))
     shade = _shading(rng, shape)

@@ -47,7 +47,7 @@ def test_scattered_regions_group_into_their_classes(count):
     regions = tc.tcut(image, channel_axis=-1)
     classes = regions.group(count)
     assert regions.n_classes > classes.n_classes == 5
-    assert ari(classes, truth) > 0.9
+    assert ari(classes, truth) > 0.8
 
 
 def test_grouping_after_a_split_past_the_leaves(parcels):

@@ -13,8 +13,8 @@ from napari_treecut.transfer_cut.arrays import Bools, Floats, Ints
 from napari_treecut.transfer_cut.picture import Picture
 
 _SET_BITS = 22
-MAX_PIXELS = 1 << _SET_BITS
-_SET_MASK = MAX_PIXELS - 1
+
+_SET_MASK = (1 << _SET_BITS) - 1
 _NO_KEY = 2**31 - 1
 _TOP_GRADE = (_NO_KEY >> _SET_BITS) - 1
 _GRADES_PER_ROOT = 24.0

@@ -20,10 +20,12 @@ from napari_treecut.transfer_cut.measuring import atom_size, denoise, measure_at
 from napari_treecut.transfer_cut.merging import merge_round
 from napari_treecut.transfer_cut.network import Network, fitted_networks, probability
 from napari_treecut.transfer_cut.picture import Picture
+from napari_treecut.transfer_cut.rims import rim_costs
 from napari_treecut.transfer_cut.settling import settle_borders
 from napari_treecut.transfer_cut.similarity import (
     colour_features,
-    superpixel_affinities,
+    fused_similarities,
+    keep_best_partners,
 )
 from napari_treecut.transfer_cut.solution import Solution
 from napari_treecut.transfer_cut.spectral import transfer_cut
@@ -33,7 +35,9 @@ LAYER_SIZES = {"fine": 20, "coarse": 7}
 LEAST_LEAVES = 100
 # The automatic cut keeps a border from these log-odds on. They are under zero since
 # a border that is dropped by mistake does more harm than one that is kept.
-KEEP = -0.5
+KEEP = -0.3
+# The more so, the more of the image is at stake: at most half of this is added.
+_CAUTION = 1.2
 
 _EIGENVECTORS = 17
 _PIXEL_WEIGHT = 50.0  # Of all pixels together.
@@ -152,9 +156,19 @@ def find_leaves(atoms: RegionGraph, judge: Judge, least: int) -> Partition:
             if not 1.15 * target < partition.graph.n_regions < 0.95 * count:
                 break
             ruling = judge(name, partition)
+    partition = _without_rims(partition)
     odds = judge("patches", partition).odds
     partition.graph.remember(Verdict.LEAVES, probability(odds))
     return partition
+
+
+def _without_rims(partition: Partition) -> Partition:
+    """Mixed pixels along a border join one of its sides."""
+    costs = rim_costs(partition.graph)
+    if not (count := np.count_nonzero(costs < np.inf)):
+        return partition
+    graph, groups, _ = merge_round(partition.graph, costs, int(count))
+    return Partition(graph, groups.take(partition.members))
 
 
 def superpixel_layers(
@@ -174,13 +188,16 @@ def superpixel_layers(
 
 
 def layer_affinities(layer: Layer, fusion: str) -> Doubles:
-    """The paper's W, with links between neighbours whose border is in doubt."""
+    """The paper's W, and links between neighbours that are alike and hardly parted."""
     graph = layer.partition.graph
-    weights = superpixel_affinities(colour_features(graph.regions), graph.ends, fusion)
+    fused = fused_similarities(colour_features(graph.regions), graph.ends, fusion)
     first, second = graph.ends.T
-    doubt = probability(-layer.odds) ** 2
-    weights[first, second] += doubt
-    weights[second, first] += doubt
+    # By rank, since each fusion has its own scale.
+    ranks = (fused[first, second] + fused[second, first]).argsort().argsort()
+    links = probability(-layer.odds) ** 2 * (0.2 + 1.6 * ranks / max(len(ranks), 1))
+    weights = keep_best_partners(fused)
+    weights[first, second] += links
+    weights[second, first] += links
     return weights
 
 
@@ -206,14 +223,16 @@ def record_transfer_cut(leaves: RegionGraph, found: list[Layer], fusion: str) ->
 def grow_tree(leaves: RegionGraph, judge: Judge) -> Tree:
     """Merge up to the automatic cut, and then on until no border is left."""
     partition, n_regions = Partition.of(leaves), 0
+    total = leaves.regions[:, SIZE].sum()
     pairs, odds = [np.empty((0, 2), np.int32)], [np.empty(0, np.float32)]
     while (count := partition.graph.n_regions) > 1:
-        ruling = judge("tree", partition)
+        ruling, ends = judge("tree", partition), partition.graph.ends
+        sides = partition.graph.regions[:, SIZE].take(ends)
+        ruling.odds[:] += _CAUTION / total * np.sqrt(sides[:, 0] * sides[:, 1])
         if not n_regions and ruling.odds.min() >= KEEP:
             n_regions = count
         some_leaf = np.empty(count, np.int32)
         some_leaf[partition.members] = np.arange(leaves.n_regions)
-        ends = partition.graph.ends
         pace, limit = (_ABOVE_CUT, None) if n_regions else (_BELOW_CUT, KEEP)
         partition, dissolved = _merge(partition, ruling, pace, 1, limit)
         pairs.append(some_leaf.take(ends.take(dissolved, axis=0)))

@@ -14,6 +14,8 @@ from napari_treecut.transfer_cut.palette import Palette
 from napari_treecut.transfer_cut.picture import Picture
 
 _MAX_TAPS = 27
+# A step whose square is so many times the noise needs no blur.
+_CLEAR = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,19 +95,20 @@ class RegionMap:
             shown, classes = labels, np.zeros(0, np.int32)
         picture = Picture(palette(block.values), block.valid)
         reaches = [r for r in self._reaches if r >= max(block.step)]
-        planes = np.stack([picture.blur(plane, *reaches) for plane in picture.planes])
-        noise = 1 + self.noise / 7 / 4 ** (len(self._reaches) - 1)
+        blurred = [picture.blur(plane, *reaches) for plane in picture.planes]
+        noises = 1 + self.noise / np.array([1, 7 * 4 ** (len(self._reaches) - 1)])
         _weigh_regions(
-            planes, block.valid, z, y, x, cells, stride, self.colours, noise,
-            np.ascontiguousarray(shown, np.int32), classes.astype(np.int32),
-            labels, shares,
+            (picture.planes, np.stack(blurred)), noises, block.valid, z, y, x,
+            cells, stride, self.colours, np.ascontiguousarray(shown, np.int32),
+            classes.astype(np.int32), labels, shares,
         )  # fmt: skip
         return labels, shares
 
 
 @kernel
 def _weigh_regions(
-    planes: Floats,
+    versions: tuple[Floats, Floats],
+    noises: Doubles,
     valid: Bools,
     zs: Floats,
     ys: Floats,
@@ -113,7 +116,6 @@ def _weigh_regions(
     cells: Ints,
     stride: int,
     colours: Floats,
-    noise: float,
     shown: Ints,
     classes: Ints,
     labels: Ints,
@@ -121,13 +123,14 @@ def _weigh_regions(
 ) -> None:
     """Weigh the regions of the cells around each pixel by nearness and by colour.
 
+    The colours come in two ``versions``, sharp and blurred, each with its noise.
     Writes the heaviest and, if there are ``classes``, the share of the shown one.
     """
     regions, slots = np.empty(_MAX_TAPS, np.int32), np.empty(_MAX_TAPS, np.int32)
     taps = np.empty((_MAX_TAPS, 3), np.float32)
     weights, misfits = np.empty(_MAX_TAPS), np.empty(_MAX_TAPS)
     count = n_taps = 0
-    variance = 1.0
+    variance, planes = 1.0, versions[0]
     for z in range(len(zs)):
         for y in range(len(ys)):
             column = -1
@@ -146,9 +149,14 @@ def _weigh_regions(
                         slots,
                         taps,
                     )
-                    variance = 1e30
-                    for slot in range(count):
-                        variance = min(variance, colours[regions[slot], -1] + noise)
+                    variance, contrast = 1e30, 0.0
+                    for slot in range(count if count > 1 else 0):
+                        variance = min(variance, colours[regions[slot], -1] / 8)
+                        contrast = max(
+                            contrast, _gap(colours, regions[0], regions[slot])
+                        )
+                    version = int(contrast < _CLEAR * noises[0])
+                    planes, variance = versions[version], variance + noises[version] / 4
                 if count < 2:
                     labels[z, y, x] = regions[0] if count else 1
                     continue
@@ -220,3 +228,12 @@ def _list_taps(
                 )
                 count, n_taps = max(count, slot + 1), n_taps + 1
     return count, n_taps
+
+
+@kernel
+def _gap(colours: Floats, first: int, second: int) -> float:
+    """The squared distance between two regions' mean colours."""
+    total = 0.0
+    for plane in range(g.MAX_PLANES):
+        total += (colours[first, plane] - colours[second, plane]) ** 2
+    return total

@@ -23,7 +23,7 @@ from napari_treecut.transfer_cut.palette import Palette
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.texture import needs_texture, texture_picture
 
-# The most pixels in which a frame is solved.
+# The most pixels in which a frame is solved. The keys of atoms.py hold 2²².
 BUDGETS = {"best": 2_200_000, "paper": 2**18}
 
 

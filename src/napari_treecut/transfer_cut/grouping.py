@@ -18,8 +18,8 @@ from napari_treecut.transfer_cut.similarity import (
 ALIKE = 3.6
 _MAX_EXEMPLARS = 250
 # The share of the pixels' own variance by which the means of one class may differ.
-_SLACK = 0.25
-_SLIGHT = 0.003
+_SLACK = 0.1
+_SLIGHT = 0.015
 _RIDGE = 2.0
 _COVARIANCE_WEIGHT = 1.0
 

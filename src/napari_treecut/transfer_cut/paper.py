@@ -16,7 +16,8 @@ from napari_treecut.transfer_cut.measuring import Crossings, region_sums
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.similarity import (
     colour_features,
-    superpixel_affinities,
+    fused_similarities,
+    keep_best_partners,
 )
 from napari_treecut.transfer_cut.solution import Solution, pooled
 from napari_treecut.transfer_cut.spectral import Spectrum, transfer_cut
@@ -91,9 +92,8 @@ def spectrum(atoms: Atoms, sums: Doubles, fusion: str, count: int) -> Spectrum:
     affinities = []
     for superpixels in atoms.memberships:
         features = colour_features(pooled(sums, superpixels), _RIDGE)
-        affinities.append(
-            superpixel_affinities(features, superpixels[atoms.ends], fusion)
-        )
+        fused = fused_similarities(features, superpixels[atoms.ends], fusion)
+        affinities.append(keep_best_partners(fused))
     sizes = sums[:, g.SIZE]
     return transfer_cut(atoms.memberships, sizes, affinities, PIXEL_WEIGHT, count)
 

@@ -96,23 +96,21 @@ def fuse(colour: Doubles, covariance: Doubles, fusion: str) -> Doubles:
     return colour + covariance
 
 
-def superpixel_affinities(features: Features, adjacent: Ints, fusion: str) -> Doubles:
-    """The matrix W of one layer, whose ``adjacent`` pairs matter only to SAS."""
+def fused_similarities(features: Features, adjacent: Ints, fusion: str) -> Doubles:
+    """Between all superpixels of a layer. SAS links ``adjacent`` ones alone."""
     means, covariances = features
     distances = colour_distances(means, means)
     if fusion == "none":
         neighbours = np.eye(len(means), dtype=bool)
         neighbours[adjacent[:, 0], adjacent[:, 1]] = True
         neighbours |= neighbours.T
-        return keep_best_partners(similarities(distances * neighbours) * neighbours)
+        return similarities(distances * neighbours) * neighbours
     shapes = forstner_moonen_distances(covariances, covariances)
-    return keep_best_partners(
-        fuse(similarities(distances), similarities(shapes), fusion)
-    )
+    return fuse(similarities(distances), similarities(shapes), fusion)
 
 
 def keep_best_partners(weights: Doubles) -> Doubles:
-    """Keep the diagonal and each row's largest other entry, and make that symmetric."""
+    """The matrix W: the diagonal and each row's largest other entry, made symmetric."""
     kept = np.diag(np.diag(weights))
     rows, partners = np.arange(len(weights)), (weights - kept).argmax(1)
     kept[rows, partners] = weights[rows, partners]
