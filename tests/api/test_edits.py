@@ -225,3 +225,11 @@ def test_any_sequence_of_edits_leaves_a_sound_result(result, tmp_path_factory, e
     loaded = tc.load(path)
     assert looks(loaded) == looks(result)
     assert (loaded.labels == result.labels).all()
+
+
+def test_a_class_can_be_picked_by_its_name():
+    result = tc.tsmrf_k(np.repeat([0, 50, 100], 600).reshape(60, 30)).rename(2, "sand")
+    np.testing.assert_array_equal(result.mask("sand"), result.labels == 2)
+    assert "'sand': 600 pixels" in repr(result.node("sand"))
+    with pytest.raises(ValueError, match="2 classes are named 'sand'"):
+        result.rename(1, "sand").mask("sand")

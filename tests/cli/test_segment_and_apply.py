@@ -139,6 +139,60 @@ def test_several_inputs_share_one_model(treecut, monkeypatch, kept_bytes):
         rows = [row for row in csv.DictReader(file) if row["file"].endswith("b.png")]
     counts = np.bincount(tc.read_labels("out/b.png").ravel())
     assert [int(row["pixels"]) for row in rows] == counts[1:].tolist()
+    with Path("out/b.areas.csv").open(newline="") as file:
+        assert [row["pixels"] for row in csv.DictReader(file)] == [
+            row["pixels"] for row in rows
+        ]
+
+
+def test_single_files_can_be_added_to_a_folder_of_results(treecut):
+    save("in/a.png"), save("b.png"), save("c.png")
+    treecut("segment in -o out")
+    before = files()
+    assert treecut("segment b.png -o out").status == 0
+    assert treecut("segment c.png -o out --overwrite").status == 0
+    assert before.items() < files().items()
+
+
+@pytest.mark.parametrize("method", ["tsmrf-k", "tcut --classes 3"])
+def test_a_file_of_another_depth_adds_no_class_to_a_batch(treecut, method):
+    image, truth = stripes()
+    for name, factor in (("a", np.uint16(200)), ("b", np.uint16(200)), ("c", 1)):
+        tifffile.imwrite(f"{name}.tif", image * factor)
+    tifffile.imwrite("d.tif", image * np.float32(200), photometric="rgb")
+    status, out, (error,) = treecut(f"segment *.tif -o out --method {method}")
+    assert (status, error.startswith("treecut: c.tif: It has another bit")) == (1, True)
+    assert "a.tif: 3 classes" in out
+    assert tc.evaluate(tc.read_labels("out/d.tif"), truth).accuracy > 0.99
+
+
+def test_three_spacings_say_that_pages_are_slices(treecut):
+    image, truth = stripes()
+    tifffile.imwrite("in.tif", np.stack([image[..., 0]] * 5))
+    assert "--axes CYX or ZYX" in treecut("segment in.tif -o out.tif").errors[0]
+    assert treecut("segment in.tif -o out.tif --spacing 2,1,1").status == 0
+    assert_labels("out.tif", np.stack([truth] * 5))
+
+
+@pytest.mark.parametrize(("axes", "bands"), [("ZYX", 0), ("TYXC", slice(None))])
+def test_stacked_files_can_be_slices_or_frames(treecut, axes, bands):
+    truths = []
+    for number, classes in ((1, (1, 2, 3)), (2, (1, 3, 3)), (10, (2, 2, 3))):
+        image, truth = stripes(classes, seed=number)
+        PIL.Image.fromarray(image[..., bands]).save(f"{number}.png")
+        truths.append(truth)
+    assert treecut(f"segment *.png --stack --axes {axes} -o out.tif").status == 0
+    assert tc.read("out.tif").axes == axes[:3]
+    assert_labels("out.tif", np.stack(truths))
+    PIL.Image.fromarray(image[1:, :, bands]).save("11.png")
+    (error,) = treecut(f"segment *.png --stack --axes {axes} -o more.tif").errors
+    assert "11.png: its shape" in error
+
+
+def test_the_bands_of_a_colour_picture_have_names(treecut):
+    save("in.png")
+    blue = tc.read("in.png", bands=["Blue"]).data
+    np.testing.assert_array_equal(blue.squeeze(), stripes()[0][..., 2])
 
 
 def test_each_fits_them_one_by_one_with_their_own_masks(treecut):
@@ -186,7 +240,7 @@ def test_a_batch_goes_on_past_bad_files_and_lists_them(treecut, command):
     bad = {"in/b.png", "in/d.tif"} | (set() if "--each" in command else {"in/a.tif"})
     assert (status, {line.split(": ")[1] for line in errors}) == (1, bad)
     assert_labels("out/c.tif", truth)
-    assert len(list(Path("out").iterdir())) == 5 - len(bad) + 1
+    assert len(list(Path("out").iterdir())) == 2 * (5 - len(bad)) + 1
 
 
 def test_damage_that_shows_during_the_fit_costs_only_its_file(treecut, monkeypatch):
@@ -218,8 +272,9 @@ def test_inputs_of_one_name_get_outputs_of_their_own(treecut):
     [
         ("segment absent.tif -o out.tif", "absent.tif: No such file"),
         ("segment a.png -o old.tif", "old.tif already exists"),
-        ("segment a.png -o out.tif --save old.tif", "old.tif already exists"),
-        ("segment a.png -o out.tif --save out.tif", "two of the outputs"),
+        ("segment a.png -o out.tif --save old.vrt", "old.vrt already exists"),
+        ("segment a.png -o out.tif --save m.tif", "saved as .treecut"),
+        ("segment a.png -o m.treecut", "--save"),
         ("segment a.png -o a.png --overwrite", "would change the input"),
         ("segment a.png b.png -o . --format png --overwrite", "would change the input"),
         ("segment a.png -o b.png --mask b.png --overwrite", "would change the input"),

@@ -66,3 +66,16 @@ def test_a_probability_map_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", TRUTH / 3)
     with pytest.raises(ValueError, match=r"a\.tif: it holds fractions"):
         read_labels(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_jpeg_gives_a_mask_or_nothing(tmp_path, mode):
+    distance = np.hypot(*np.ogrid[-30:30, -40:40])
+    mask = np.uint8(255) * (distance < 21)
+    PIL.Image.fromarray(mask).convert(mode).save(tmp_path / "mask.JPG")
+    np.testing.assert_array_equal(read_labels(tmp_path / "mask.JPG"), mask)
+    for step in (1, 60):
+        rings = (distance // 11 * step).astype(np.uint8)
+        PIL.Image.fromarray(rings).convert(mode).save(tmp_path / "rings.jpg")
+        with pytest.raises(ValueError, match="JPEG blurs labels"):
+            read_labels(tmp_path / "rings.jpg")

@@ -229,7 +229,12 @@ def test_refusals_name_the_file(tmp_path, name, labels, cause):
         (Geometry("YX", (20, 30)), "area", 1, "pixel"),
         (Geometry("ZYX", (2, 20, 30), (2, 0.5, 0.5), "µm"), "volume", 0.5, "µm^3"),
         (on_map((20, 30)), "area", 100, "m^2"),
-        (on_map((20, 30), "EPSG:2263"), "area", 100 * (1200 / 3937) ** 2, "m^2"),
+        (
+            on_map((20, 30), "EPSG:2263", (10, 0, 1e6, 0, -10, 2e5)),
+            "area",
+            100 * (1200 / 3937) ** 2,
+            "m^2",
+        ),
     ],
 )
 def test_the_class_table(tmp_path, geometry, column, pixel, unit):
@@ -242,17 +247,27 @@ def test_the_class_table(tmp_path, geometry, column, pixel, unit):
 
 
 @pytest.mark.parametrize(
-    "transform", [(0.01, 0, 10, 0, -0.01, 70), (0.008, 0.006, 10, 0.006, -0.008, -45)]
+    ("crs", "transform"),
+    [
+        ("EPSG:4326", (0.01, 0, 10, 0, -0.01, 70)),
+        ("EPSG:4326", (0.008, 0.006, 10, 0.006, -0.008, -45)),
+        ("EPSG:3857", (2000, 0, 1e6, 0, -2000, 8e6)),
+        ("EPSG:3857", (800, 600, -7e6, 600, -800, -5e6)),
+        ("EPSG:3031", (1000, 0, -7000, 0, -1000, 6000)),
+    ],
 )
-def test_areas_on_a_longitude_latitude_grid_are_geodesic(tmp_path, transform):
+def test_areas_on_a_distorting_grid_are_geodesic(tmp_path, crs, transform):
     labels = patches(12, 14, side=3)
-    geometry = on_map(labels.shape, "EPSG:4326", transform)
+    geometry = on_map(labels.shape, crs, transform)
+    to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
     write_labels(tmp_path / "a.csv", da.from_array(labels, 5), geometry, CLASSES)
     ellipsoid, expected = pyproj.Geod(ellps="WGS84"), 0
     for row, column in np.argwhere(labels == 1):
         corners = np.add([[0, 1, 1, 0], [0, 0, 1, 1]], [[column], [row]])
         ring = np.reshape(transform, (2, 3)) @ [*corners, np.ones(4)]
-        expected += abs(ellipsoid.polygon_area_perimeter(*ring)[0])
+        expected += abs(
+            ellipsoid.polygon_area_perimeter(*to_degrees.transform(*ring))[0]
+        )
     assert float(table(tmp_path / "a.csv")[0]["area"]) == pytest.approx(expected, 1e-6)
 
 
@@ -315,3 +330,15 @@ def test_control_points_carry_over(tmp_path, save_map):
     )
     (feature,) = json.loads((tmp_path / "a.geojson").read_text())["features"]
     assert features.bounds(feature) == pytest.approx((10, 49.8, 10.4, 50.1))
+
+
+def test_a_map_that_reaches_past_the_globe_has_the_area_of_what_is_on_it(tmp_path):
+    radius, side = 6_371_000, 400
+    y, x = (np.mgrid[:side, :side] + 0.5) * 2 / side - 1
+    labels = (np.hypot(y, x) < np.sin(np.pi / 3)).astype(np.uint8)
+    step = 2 * radius / side
+    transform = (step, 0, -radius, 0, -step, radius)
+    geometry = on_map(labels.shape, f"+proj=ortho +R={radius}", transform)
+    write_labels(tmp_path / "a.csv", labels, geometry, CLASSES)
+    cap = 2 * np.pi * radius**2 * (1 - np.cos(np.pi / 3))
+    assert float(table(tmp_path / "a.csv")[0]["area"]) == pytest.approx(cap, 0.003)

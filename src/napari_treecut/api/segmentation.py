@@ -25,8 +25,8 @@ from napari_treecut.core.raster import Raster
 if TYPE_CHECKING:
     from napari_treecut.api.objects import Objects
 
-Class = int | Node
-"""A class's number in ``labels``, or any node of ``tree``."""
+Class = int | str | Node
+"""A class's number in ``labels``, its name, or any node of ``tree``."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +106,13 @@ class Segmentation:
         return self.leaf_map.grid.geometry
 
     def node(self, which: Class) -> Node:
-        """The node of a class number, or this tree's version of another cut's node."""
+        """The node of a number or a name, or this tree's version of another cut's."""
         if isinstance(which, Node):
             if which.id not in self.tree:
                 raise ValueError(f"Node {which.id} is no longer in the tree.")
             return self.tree[which.id]
+        if isinstance(which, str):
+            return self._named(which)
         for node in self.tree.classes:
             if node.number == which:
                 return node
@@ -238,7 +240,9 @@ class Segmentation:
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a ``.treecut`` file, which ``load`` opens for editing or ``apply``."""
         from napari_treecut.api.archive import save
+        from napari_treecut.io.suffixes import check_model_path
 
+        check_model_path(path)
         save(self, path, overwrite)
 
     def export(
@@ -254,6 +258,13 @@ class Segmentation:
         write_labels(
             path, self.labels, self.geometry, self.classes, overwrite, progress
         )
+
+    def _named(self, name: str) -> Node:
+        found = [node for node in self.tree.classes if node.name == name]
+        if len(found) != 1:
+            names = {record.number: record.name for record in self.classes}
+            raise ValueError(f"{len(found)} classes are named {name!r}: {names}.")
+        return found[0]
 
     def _with_leaves(
         self, node: int, count: int, progress: ProgressCallback | None

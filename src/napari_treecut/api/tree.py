@@ -1,7 +1,7 @@
 """A result's tree, as users read it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -25,7 +25,10 @@ class Node:
 
     id: int
     """The same in every cut and edit of one result."""
-    tree: "Tree" = field(repr=False)
+    tree: "Tree"
+
+    def __repr__(self) -> str:
+        return f"<Node {self.id}, {self.name!r}: {self.size} pixels>"
 
     @property
     def parent(self) -> "Node | None":

@@ -11,7 +11,7 @@ from napari_treecut.cli.flags import Request
 from napari_treecut.cli.inputs import expand, is_folder, stem
 from napari_treecut.io.atomic import check_outputs
 from napari_treecut.io.formats import sources_of
-from napari_treecut.io.suffixes import SUFFIXES, format_of
+from napari_treecut.io.suffixes import SUFFIXES, check_model_path, format_of
 from napari_treecut.io.writing import check_labels_path
 
 AREAS_TABLE = "class-areas.csv"
@@ -22,6 +22,8 @@ class Task:
     sources: tuple[Path, ...]
     """One image: a file, or a file for each band."""
     output: Path
+    table: Path | None = None
+    """Where its class areas go, if its labels go to a folder."""
 
     @property
     def name(self) -> str:
@@ -32,7 +34,7 @@ class Task:
 class Plan:
     tasks: list[Task]
     table: Path | None
-    """Where a batch's class areas go; ``None`` if the output is one file."""
+    """Where the class areas of all files go; ``None`` if one file was asked for."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,25 @@ def make_plan(request: Request, reads: Sequence[Path], save: Path | None) -> Pla
     if _means_folder(request.output, output, request.format, len(groups)):
         suffix = _suffix(request.format or "tif")
         names = _distinct_stems([group[0] for group in groups])
-        outputs = [output / (name + suffix) for name in names]
-        table = output / AREAS_TABLE
+        tasks = [
+            Task(
+                group,
+                output / (name + suffix),
+                None if suffix == ".csv" else output / f"{name}.areas.csv",
+            )
+            for group, name in zip(groups, names, strict=True)
+        ]
+        # So that single files can be added to a folder of results, one after another.
+        is_batch = not request.stack and files != request.inputs[:1]
+        table = output / AREAS_TABLE if is_batch else None
     else:
         if request.format and SUFFIXES[_suffix(request.format)] != format_of(output):
             raise ValueError(f"{output}: the name is not of --format {request.format}.")
-        outputs, table = [output], None
-    written = [*outputs, *filter(None, (table, save))]
+        tasks, table = [Task(groups[0], output)], None
+    if save is not None:
+        check_model_path(save)
+    outputs = [task.output for task in tasks]
+    written = [*outputs, *filter(None, (*(task.table for task in tasks), table, save))]
     for path, count in Counter(path.resolve() for path in written).items():
         if count > 1:
             raise ValueError(f"{path}: two of the outputs would have this name.")
@@ -81,7 +95,7 @@ def make_plan(request: Request, reads: Sequence[Path], save: Path | None) -> Pla
     check_outputs(written, request.overwrite, protected)
     for path in outputs:
         check_labels_path(path, request.overwrite)
-    return Plan(list(map(Task, groups, outputs)), table)
+    return Plan(tasks, table)
 
 
 def _means_folder(text: str, output: Path, format: str | None, count: int) -> bool:

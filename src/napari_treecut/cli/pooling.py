@@ -13,6 +13,7 @@ from napari_treecut.cli.plan import Task
 from napari_treecut.cli.run import Run
 from napari_treecut.core.image import Array, Sliceable
 from napari_treecut.core.raster import Raster
+from napari_treecut.core.sketch import read_zoomed_out, sketch_step
 from napari_treecut.io.errors import BadFile
 from napari_treecut.io.lazy import LazyArray, Window
 
@@ -22,11 +23,13 @@ Opener = Callable[[], Raster]
 _KEPT_BYTES = 1 << 29
 # What a large image's open files and indices count as.
 _LAZY_BYTES = 1 << 25
+_OTHER_RANGE = 4
+_PEAK_PIXELS = 1 << 16
 
 
 def fitted_to_all(run: Run, fit: Callable[[Raster], T]) -> T | None:
     """Fit the readable inputs as the frames of one raster; ``None`` if none is."""
-    rasters = _with_usual_channels(run, _opened(run))
+    rasters = _of_usual_depth(run, _with_usual_channels(run, _opened(run)))
     while rasters:
         first, *others = rasters.values()
         try:
@@ -73,6 +76,31 @@ def _with_usual_channels(run: Run, rasters: dict[Task, Raster]) -> dict[Task, Ra
         with run.attempt(task):
             matched[task] = raster.matching(usual.n_channels, usual.channel_names)
     return matched
+
+
+def _of_usual_depth(run: Run, rasters: dict[Task, Raster]) -> dict[Task, Raster]:
+    """Less those of another type and range, which would add classes of their own."""
+    types = {task: raster.image.data.dtype.name for task, raster in rasters.items()}
+    if len(counts := Counter(types.values())) < 2:
+        return rasters
+    usual, peaks, kept = counts.most_common(1)[0][0], {}, {}
+    for task, raster in rasters.items():
+        with run.attempt(task):
+            block = read_zoomed_out(
+                raster, raster.whole(), sketch_step(raster, _PEAK_PIXELS)
+            )
+            peaks[task] = np.abs(block.values[:, block.valid]).max(initial=0)
+    top = max((peaks[task] for task in peaks if types[task] == usual), default=0)
+    for task, peak in peaks.items():
+        if types[task] == usual or max(peak, top) <= _OTHER_RANGE * min(peak, top):
+            kept[task] = rasters[task]
+            continue
+        cause = (
+            f"It has another bit depth or unit: {types[task]} up to {peak:.6g}, where "
+            f"others are {usual} up to {top:.6g}. Segment it by itself, or add --each."
+        )
+        run.fail(task, ValueError(cause))
+    return kept
 
 
 def _read_again(raster: Raster, opener: Opener) -> Raster:

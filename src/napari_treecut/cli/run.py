@@ -41,8 +41,8 @@ class Run:
             read,
             axes=request.axes,
             bands=None if request.bands is None else parse_bands(request.bands),
+            spacing=parse_spacing(request.spacing) if request.spacing else None,
         )
-        self._spacing = parse_spacing(request.spacing) if request.spacing else None
         self._failures: dict[Task, str] = {}
         self._areas: list[list[object]] = []
 
@@ -59,7 +59,7 @@ class Run:
 
     def opener(self, task: Task) -> Callable[[], Raster]:
         """A picklable function that reads a task's image."""
-        options = InputOptions(nodata=self.request.nodata, spacing=self._spacing)
+        options = InputOptions(nodata=self.request.nodata)
         mask = self._masks.of(task) if self._masks else None
         return partial(_open, partial(self._read, task.sources), mask, options)
 
@@ -105,6 +105,8 @@ class Run:
             progress.part(share, 1),
         )
         header, *rows = class_rows(tally, geometry, classes)
+        if task.table is not None:
+            write_table(task.table, [header, *rows], self.request.overwrite)
         self._areas = self._areas or [["file", *header]]
         self._areas += [[task.name, *row] for row in rows]
         if not self.request.quiet:

@@ -111,8 +111,15 @@ def _read_result(path: Path) -> object:
     if path.suffix.lower() != ".treecut":
         return read_labels(path)
     from napari_treecut.api.archive import load
+    from napari_treecut.api.leaf_map import ArrayLeafMap
 
-    return load(path)
+    result = load(path)
+    if not isinstance(result.leaf_map, ArrayLeafMap):
+        raise ValueError(
+            "it was fitted to a large image or a batch, and holds no labels. Give the "
+            "label files."
+        )
+    return result
 
 
 def _parse_ignore(text: str) -> Ignore:

@@ -87,10 +87,32 @@ class _OnEllipsoid(Measure):
         )
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Distorted(Measure):
+    """A projection that enlarges or shrinks the ground, as Web Mercator does."""
+
+    geometry: Geometry
+    lattice: Array
+    """A pixel's ground area, at even steps from the first corner to the last."""
+
+    def _areas(self, window: Window, block: Array, pixels: Array) -> Array:
+        plane = [self.geometry.axes.index(letter) for letter in "YX"]
+        sizes = self.lattice
+        for side, axis in enumerate(plane):
+            centres = np.mgrid[window[axis]] + 0.5
+            at = centres * (sizes.shape[side] - 1) / self.geometry.shape[axis]
+            before, share = at.astype(np.intp), np.expand_dims(at % 1, 1 - side)
+            slopes = np.diff(sizes, axis=side).take(before, side)
+            sizes = sizes.take(before, side) + share * slopes
+        block = np.moveaxis(block, plane, [-2, -1])
+        weights = np.broadcast_to(sizes, block.shape).ravel()
+        return np.bincount(block.ravel(), weights, len(pixels))
+
+
 def measure_of(geometry: Geometry) -> Measure:
     place = geometry.georeference
     if place is not None and place.crs and {"Y", "X"} <= set(geometry.axes):
-        return _on_map(geometry.axes, place.crs, place.transform)
+        return _on_map(geometry, place.crs, place.transform)
     if geometry.spacing is None:
         return Measure(None, None)
     rank = len(geometry.spacing) - 1
@@ -100,24 +122,28 @@ def measure_of(geometry: Geometry) -> Measure:
     )
 
 
-def _on_map(axes: str, wkt: str, transform: Sequence[float]) -> Measure:
+def _on_map(geometry: Geometry, wkt: str, transform: Sequence[float]) -> Measure:
+    import pyproj
     from rasterio.crs import CRS
+
+    from napari_treecut.io.ground import ground_shares
 
     a, b, _, d, e, f = transform
     crs = CRS.from_wkt(wkt)
     factor = crs.units_factor[1]
     size = abs(a * e - b * d) * factor**2
     if not crs.is_geographic:
-        return Measure(size, "m^2")
-    import pyproj
-
+        sides = (geometry.shape[geometry.axes.index(letter)] for letter in "YX")
+        if (shares := ground_shares(wkt, tuple(transform), *sides)) is None:
+            return Measure(size, "m^2")
+        return _Distorted(size, "m^2", geometry=geometry, lattice=size * shares)
     ellipsoid = pyproj.CRS.from_wkt(wkt).ellipsoid
     assert ellipsoid is not None
     major, minor = ellipsoid.semi_major_metre, ellipsoid.semi_minor_metre
     return _OnEllipsoid(
         size,
         "m^2",
-        axes=axes,
+        axes=geometry.axes,
         latitude=(d * factor, e * factor, f * factor),
         width=size / math.hypot(d * factor, e * factor),
         semi_minor=minor,

@@ -12,6 +12,8 @@ from napari_treecut.io.errors import Refusal
 Bands = Sequence[int | str]
 """Channels by name, or by index from 0."""
 
+_COLOURS = ("red", "green", "blue")
+
 
 def select_bands(image: Image, bands: Bands) -> Image:
     """The image with these channels alone, in this order. A lazy image stays lazy."""
@@ -37,7 +39,8 @@ def select_bands(image: Image, bands: Bands) -> Image:
 
 def band_indices(image: Image, bands: Bands) -> list[int]:
     count = image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
-    names = [name.strip().casefold() for name in image.channel_names or ()]
+    known = image.channel_names or (_COLOURS if image.rgb else ())
+    names = [name.strip().casefold() for name in known]
     if isinstance(bands, str) or len(bands) == 0:
         raise Refusal(f"give the bands as a list of names or indices, not {bands!r}.")
     indices = []
@@ -49,6 +52,6 @@ def band_indices(image: Image, bands: Bands) -> list[int]:
         elif (name := band.strip().casefold()) in names:
             indices.append(names.index(name))
         else:
-            known = ", ".join((image.channel_names or ("none is named",))[:16])
-            raise Refusal(f"there is no band named {band!r} ({known}).")
+            listed = ", ".join(known[:16]) or "none is named"
+            raise Refusal(f"there is no band named {band!r} ({listed}).")
     return indices

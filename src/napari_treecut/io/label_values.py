@@ -14,6 +14,9 @@ from napari_treecut.io.stored import UNKNOWN, Stored
 
 # More colours than this are not classes, but a photograph or a JPEG's artefacts.
 _MOST_COLOURS = 1 << 16
+_LOSSY_SUFFIXES = (".jpg", ".jpeg")
+# How far a JPEG's ripples stray from black or white.
+_RIPPLE = 100
 
 
 def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
@@ -22,6 +25,8 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
         raise Refusal("it does not hold a label image.")
     stored = replace(stored, levels=(pixels if lazy else in_memory(pixels[...]),))
     stored = settling.with_alpha_as_mask(settling.squeezed(_with_colour_axis(stored)))
+    if path.suffix.lower() in _LOSSY_SUFFIXES:
+        return _mask_of_jpeg(stored.levels[0][...])
     pixels, nodata = stored.levels[0], stored.nodata[0]
     masks = [levels[0] for levels in stored.masks]
     if stored.rgb and stored.n_channels == 3:
@@ -40,6 +45,18 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
     if lazy:
         return labels
     return labels[...] if values is pixels else _numbered(labels[...])
+
+
+def _mask_of_jpeg(pixels: Array) -> Array:
+    """Read as they are, the ripples along each border would be labels."""
+    channels = np.atleast_3d(pixels)
+    white = channels.min(axis=-1) >= 255 - _RIPPLE
+    if not (white.any() and (white | (channels.max(axis=-1) <= _RIPPLE)).all()):
+        raise Refusal(
+            "JPEG blurs labels, so only a black and white mask can be read from one. "
+            "Save the original as PNG or TIFF."
+        )
+    return np.asarray(white * np.uint8(255))
 
 
 def _with_colour_axis(stored: Stored) -> Stored:

@@ -16,7 +16,7 @@ from napari_treecut.io.formats import open_file
 from napari_treecut.io.label_values import label_values
 from napari_treecut.io.lazy import in_memory
 from napari_treecut.io.limits import LAZY_BYTES, LAZY_PIXELS
-from napari_treecut.io.stacking import stacked
+from napari_treecut.io.stacking import piled, stacked
 from napari_treecut.io.stored import Levels, Stored
 
 
@@ -25,6 +25,7 @@ def read(
     axes: str | None = None,
     bands: Bands | None = None,
     lazy: bool | None = None,
+    spacing: Sequence[float] | None = None,
 ) -> Image:
     """Open an image with all that its file says about it.
 
@@ -35,11 +36,14 @@ def read(
         file. Several are the bands of one image, on the finest of their grids.
     axes
         One letter of TCZYX for each axis, where the file says nothing, or is wrong.
+        With several files, one more letter in front makes them slices or frames.
     bands
         The channels to use, by name or by index from 0.
     lazy
         Whether the pixels stay in the file until a window of them is needed. By
         default those of a large image do.
+    spacing
+        The pixel size along each spatial axis, in place of the file's.
 
     Raises
     ------
@@ -50,24 +54,37 @@ def read(
     if not paths:
         raise ValueError("No file was given.")
     files = [Path(path).expanduser() for path in paths]
-    parts = []
+    parts: list[Stored] = []
+    along = "C"
     for path in files:
         with blamed_on(path):
-            stored = settling.with_axes(open_file(path), axes)
+            stored = open_file(path)
+            if axes and len(files) > 1 and not parts and _has_one_more(axes, stored):
+                along, axes = axes[0].upper(), axes[1:]
+            is_stack = along != "Z" and spacing is not None and len(spacing) == 3
+            stored = settling.with_axes(stored, axes, is_stack)
             if len(files) == 1 and not _stays_in_file(stored, lazy):
                 # Its alpha and its colours then cost one decoding between them.
                 stored = replace(stored, levels=(in_memory(stored.levels[0][...]),))
             parts.append(
                 settling.with_palette_applied(settling.with_alpha_as_mask(stored))
             )
-    stored = parts[0] if len(parts) == 1 else stacked(parts, files)
+    if along != "C":
+        stored = piled(parts, files, along)
+    else:
+        stored = parts[0] if len(parts) == 1 else stacked(parts, files)
     with blamed_on(files[0]):
-        image = _image(stored, bands, files[0].name)
+        image = _image(stored, bands, files[0].name, InputOptions(spacing=spacing))
         if _stays_in_file(stored, lazy):
             return image
         mask = None if image.mask is None else image.mask[...]
         data = image.data[...]
         return replace(image, data=data, mask=mask, overviews=(), overview_masks=())
+
+
+def _has_one_more(axes: str, stored: Stored) -> bool:
+    """Whether the first letter is for the axis along which several files lie."""
+    return axes[0] in "TZCtzc" and len(axes) == len(settling.squeezed(stored).axes) + 1
 
 
 def _stays_in_file(stored: Stored, lazy: bool | None) -> bool:
@@ -76,7 +93,9 @@ def _stays_in_file(stored: Stored, lazy: bool | None) -> bool:
     return large if lazy is None else lazy
 
 
-def _image(stored: Stored, bands: Bands | None, name: str) -> Image:
+def _image(
+    stored: Stored, bands: Bands | None, name: str, options: InputOptions
+) -> Image:
     spacing = None
     if "X" in stored.spacing:
         steps = (a for a in stored.axes if a in "ZYX")
@@ -101,7 +120,7 @@ def _image(stored: Stored, bands: Bands | None, name: str) -> Image:
     if len(by_level) == len(stored.levels):
         image = replace(image, overview_masks=tuple(by_level[1:]))
     try:
-        return as_image(image, InputOptions())
+        return as_image(image, options)
     except ValueError as error:
         raise Refusal(error) from None
 

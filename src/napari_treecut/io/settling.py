@@ -16,14 +16,17 @@ _ALPHA_SAMPLE_WINDOWS = 4
 _ALPHA_SAMPLE_SIDE = 256
 
 
-def with_axes(stored: Stored, axes: str | None) -> Stored:
-    """Name every axis, and drop those of length 1 but Y and X."""
+def with_axes(stored: Stored, axes: str | None, is_stack: bool = False) -> Stored:
+    """Name every axis, and drop those of length 1 but Y and X.
+
+    ``is_stack`` says that the image has slices, should the file leave that open.
+    """
     if len(stored.channel_names or ()) != stored.n_channels:
         stored = replace(stored, channel_names=None)
     if axes is not None:
         return squeezed(_renamed(stored, axes))
     stored = squeezed(stored)
-    return replace(stored, axes=_completed(stored))
+    return replace(stored, axes=_completed(stored, is_stack))
 
 
 def squeezed(stored: Stored) -> Stored:
@@ -75,7 +78,7 @@ def _masks_along(stored: Stored, axes: str) -> tuple[Levels, ...]:
     return tuple(tuple(map(repeated, levels)) for levels in stored.masks)
 
 
-def _completed(stored: Stored) -> str:
+def _completed(stored: Stored, is_stack: bool) -> str:
     """The file's axes, with those that it leaves open taken as a bare array's are."""
     axes, pixels = stored.axes, stored.levels[0]
     if UNKNOWN not in axes:
@@ -85,6 +88,7 @@ def _completed(stored: Stored) -> str:
     options = InputOptions(
         channel_axis=axes.index("C") if "C" in axes else None,
         time_axis=axes.index("T") if "T" in axes else None,
+        spacing=(1, 1, 1) if is_stack else None,
     )
     try:
         return as_image(pixels, options).axes
@@ -100,7 +104,7 @@ def _example(stored: Stored) -> str:
     shape = stored.levels[0].shape
     if shape and shape[-1] == min(shape):
         return "TZYXC"[-len(shape) :]
-    return "TZCYX"[-len(shape) :]
+    return "CYX or ZYX" if len(shape) == 3 else "TZCYX"[-len(shape) :]
 
 
 def with_alpha_as_mask(stored: Stored) -> Stored:

@@ -1,4 +1,4 @@
-"""One file for each band, as Landsat and Sentinel come, read as one image."""
+"""One file for each band (as Landsat comes), slice or frame, read as one image."""
 
 import itertools
 import re
@@ -14,7 +14,7 @@ from napari_treecut.io import views
 from napari_treecut.io.errors import Refusal, blamed_on
 from napari_treecut.io.lazy import LazyArray, Window, window_shape
 from napari_treecut.io.limits import sides
-from napari_treecut.io.stored import Stored
+from napari_treecut.io.stored import Levels, Stored
 
 Nearest = dict[str, Array]
 """For Y and X, the pixel of a band that lies under each pixel of the finest grid."""
@@ -48,6 +48,35 @@ def stacked(parts: Sequence[Stored], paths: Sequence[Path]) -> Stored:
         nodata=tuple(p.nodata_of(i) for p in parts for i in range(p.n_channels)),
         masks=tuple((mask,) for mask in masks),
         rgb=None,
+    )
+
+
+def piled(parts: Sequence[Stored], paths: Sequence[Path], letter: str) -> Stored:
+    """The parts as the slices or the frames of one image."""
+    first = parts[0]
+
+    def kind(part: Stored) -> object:
+        place = part.georeference
+        return part.levels[0].shape, repr(part.nodata), len(part.masks), place
+
+    for part, path in zip(parts, paths, strict=True):
+        with blamed_on(path):
+            if letter in part.axes:
+                raise Refusal(f"the axes name {letter} twice.")
+            if kind(part) != kind(first):
+                raise Refusal(
+                    f"its shape, no-data or place is not that of {paths[0]}, as that "
+                    "of a slice or frame must be."
+                )
+
+    def pile(planes: Sequence[Levels]) -> Levels:
+        return (views.joined([views.with_new_axis(p[0], 0) for p in planes], 0),)
+
+    return replace(
+        first,
+        levels=pile([part.levels for part in parts]),
+        axes=letter + first.axes,
+        masks=tuple(map(pile, zip(*(part.masks for part in parts), strict=True))),
     )
 
 

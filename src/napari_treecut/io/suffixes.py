@@ -21,3 +21,12 @@ SUFFIXES = {
 def format_of(path: PathLike) -> str | None:
     name = Path(path).name.lower()
     return next((kind for end, kind in SUFFIXES.items() if name.endswith(end)), None)
+
+
+def check_model_path(path: PathLike) -> None:
+    """A saved result under the name of an image would open in no program."""
+    if format_of(path) is not None:
+        raise ValueError(
+            f"{path}: a result is saved as .treecut. For its labels, use export() "
+            "(on the command line, -o)."
+        )

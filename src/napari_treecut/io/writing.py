@@ -58,6 +58,8 @@ def write_labels(
 def check_labels_path(path: PathLike, overwrite: bool = False) -> str:
     """The format that labels get under this name, if they may be written there."""
     path = Path(path)
+    if path.suffix.lower() == ".treecut":
+        raise BadFile(f"{path}: a .treecut file is written by save(), or --save.")
     if (kind := format_of(path)) is None:
         raise BadFile(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
     check_output(path, overwrite)

@@ -89,7 +89,10 @@ def _label_image(source: Any, name: str) -> Sliceable:
         found = (
             f"an array of {checked.dtype}" if checked.shape else type(image).__name__
         )
-        raise ValueError(f"{name} must be an array of whole numbers, not {found}.")
+        raise ValueError(
+            f"{name} must be an array of whole numbers, not {found}. "
+            "read_labels() gives one from a file."
+        )
     if not math.prod(checked.shape) > 0:
         raise ValueError(f"{name} must have pixels, but the shape is {checked.shape}.")
     return checked

@@ -59,7 +59,7 @@ class Ruler:
         lazy = is_lazy(result.history.present)
         if not measure.size:
             return cls("Voxels" if "Z" in geometry.axes else "Pixels", None, lazy)
-        # On a longitude and latitude grid, the central pixel stands for all.
+        # Where pixels differ in ground area, the central pixel stands for all.
         centre = tuple(slice(n // 2, n // 2 + 1) for n in geometry.shape)
         one = np.ones((1,) * len(centre), np.uint8)
         pixel = float(measure.tally(centre, one).areas[1])
