@@ -17,6 +17,7 @@ from pathlib import Path
 import dask.array
 import numpy as np
 import rasterio
+from harness import print_table
 from large_cluster import cluster_rows
 from large_scenes import BANDS, CLASSES, Tile
 
@@ -215,9 +216,7 @@ def main():
         # The viewer's part comes last, since it adds overviews to the file.
         for part in (PARTS[name] for name in PARTS if name in arguments.parts):
             header, *rows = part(tile, image)
-            print(f"\n{tile.side}² × {BANDS} uint16. {part.__doc__}\n")
-            for row in (header, ["---"] * len(header), *rows):
-                print("|", " | ".join(row), "|", flush=True)
+            print_table(f"{tile.side}² × {BANDS} uint16. {part.__doc__}", header, rows)
 
 
 if __name__ == "__main__":

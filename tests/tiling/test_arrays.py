@@ -176,3 +176,26 @@ def test_tcut_carries_its_regions_down_chunk_by_chunk(scene):
     assert len(np.unique(labels)) == 20
     sizes = [result.node(number).size for number in range(1, 21)]
     assert np.abs(sizes - np.bincount(labels.ravel())[1:]).sum() < 0.02 * labels.size
+
+
+@pytest.mark.parametrize("method", [tc.tsmrf_k, tc.tsmrf_b, tc.tcut])
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((1, 1), "u1"),
+        ((300,), ">u2"),
+        ((70, 1), "f8"),
+        ((90, 80), "?"),
+        ((20, 30, 40), "i2"),
+    ],
+)
+def test_a_small_lazy_image_gives_the_result_in_memory(method, shape, dtype):
+    noise = np.random.default_rng(0).random(shape)
+    ramp = np.arange(noise.size).reshape(shape) / noise.size
+    pixels = (90 * (ramp > 0.4) + 9 * noise * (dtype != "?")).astype(dtype)
+    lazy, expected = method(dask.array.from_array(pixels, 17)), method(pixels)
+    np.testing.assert_array_equal(lazy.labels.compute(), expected.labels, strict=True)
+    assert [n.size for n in lazy.tree] == [n.size for n in expected.tree]
+    lazy.leaf_map.prepare()
+    (level,) = lazy.leaf_map.pyramid.levels(lazy.class_table)
+    np.testing.assert_array_equal(level, expected.labels)

@@ -1,3 +1,4 @@
+import dask.array
 import numpy as np
 import pytest
 from hypothesis import given
@@ -128,3 +129,19 @@ def test_preparing_can_be_cancelled(scene, lazy):
     result = lazy.apply(_noting(scene[0], []), channel_axis=-1)
     with pytest.raises(Cancelled):
         result.leaf_map.prepare(Progress(lambda done: done < 0.8))
+
+
+@pytest.mark.parametrize(("axes", "spacing"), [("ZYX", (4, 1, 1)), ("TYX", None)])
+def test_a_stack_or_series_with_overviews_keeps_its_planes(axes, spacing):
+    truth = np.add.outer(np.arange(6)[:, None] * 50 + np.arange(900), np.arange(1000))
+    truth = (truth // 400 % 2).astype(np.uint8)
+    pixels = 100 * truth + np.random.default_rng(0).integers(0, 30, truth.shape, "u1")
+    overviews = (pixels[:, ::2, ::2], pixels[:, ::4, ::4])
+    image = tc.Image(
+        dask.array.from_array(pixels, 500), axes, spacing=spacing, overviews=overviews
+    )
+    result = tc.tsmrf_k(image, n_classes=2)
+    half = _levels(result)[1]
+    assert half.shape == (6, 450, 500)
+    assert (half[4] == truth[4, ::2, ::2] + 1).mean() > 0.99
+    assert result.node(2).share == pytest.approx(truth.mean(), abs=0.03)

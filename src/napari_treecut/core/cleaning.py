@@ -12,6 +12,11 @@ def exact_float(dtype: np.dtype[np.generic]) -> np.dtype[np.floating]:
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
+def as_float(values: Array) -> Array:
+    """Contiguous, and in the type in which a raster gives such values."""
+    return np.ascontiguousarray(values, exact_float(values.dtype))
+
+
 def cleaned(
     stored: Array, masks: Sequence[Array], nodata: float | None
 ) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from napari_treecut.core.cleaning import as_float
 from napari_treecut.core.excerpt import Excerpt, gather_lazily, piece_shape
 from napari_treecut.core.image import Array
 from napari_treecut.core.places import Layout, representatives
@@ -14,6 +15,7 @@ from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Block, Raster
 from napari_treecut.core.sketch import (
     Sketch,
+    compact_dtype,
     overview_for,
     read_zoomed_out,
     sketch_step,
@@ -34,13 +36,13 @@ class Boxes:
 
     layout: Layout
     values: Array
-    """C, box, Z, Y and X."""
+    """C, box, Z, Y and X, of ``compact_dtype``."""
     valid: Array
 
     @classmethod
     def empty(cls, raster: Raster, layout: Layout) -> "Boxes":
         shape = (len(layout), *layout.shape)
-        values = np.zeros((raster.n_channels, *shape), raster.dtype)
+        values = np.zeros((raster.n_channels, *shape), compact_dtype(raster))
         return cls(layout, values, np.zeros(shape, bool))
 
     @property
@@ -48,7 +50,7 @@ class Boxes:
         return np.asarray(self.valid[:, *self.layout.core].any(axis=(1, 2, 3)))
 
     def block(self, box: int) -> Block:
-        values = np.ascontiguousarray(self.values[:, box])
+        values = as_float(self.values[:, box])
         return Block(values, self.valid[box], self.layout.window(box))
 
     def fill(self, parts: Mapping[int, Block]) -> None:
@@ -101,7 +103,7 @@ def recall_points(raster: Raster, points: Array) -> tuple[Array, Array]:
     """Likewise the values and validity at TZYX points."""
     kept = _DIGESTS.get(raster)
     if kept is not None and kept.is_whole:
-        return kept.sketch.values[:, *points], kept.sketch.valid[*points]
+        return as_float(kept.sketch.values[:, *points]), kept.sketch.valid[*points]
     return gather_lazily(raster, points)
 
 

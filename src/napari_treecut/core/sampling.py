@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from napari_treecut.core.cleaning import as_float
 from napari_treecut.core.digest import Boxes, digest, recall_patches
 from napari_treecut.core.excerpt import piece_shape
 from napari_treecut.core.image import Array
@@ -148,7 +149,7 @@ class _Lattice:
         index = tuple(slice(a, None, n) for a, n in zip(first, steps, strict=True))
         valid = sketch.valid[index]
         values, points = self._valid(sketch.values[:, *index], valid, self.first)
-        return Survey(values, points, math.prod(self.steps))
+        return Survey(as_float(values), points, math.prod(self.steps))
 
     def of_raster(self, raster: Raster, progress: Progress) -> Survey:
         def read(window: Window) -> tuple[Array, Array]:
@@ -213,5 +214,5 @@ def _from_boxes(boxes: Boxes, shares: Array, budget: int, total: int) -> Survey:
         index = np.unravel_index(picks, (1, *in_core.shape))
         values.append(boxes.values[:, box].reshape(len(boxes.values), -1)[:, picks])
         points.append(boxes.layout.corners[:, box, None] + index)
-    found = np.concatenate(values, axis=1)
+    found = as_float(np.concatenate(values, axis=1))
     return Survey(found, np.concatenate(points, axis=1), total / found.shape[1])

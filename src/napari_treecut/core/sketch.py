@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from napari_treecut.core.cleaning import as_float
 from napari_treecut.core.image import Array
 from napari_treecut.core.raster import Block, Raster
 from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window
@@ -22,14 +24,14 @@ class Sketch:
     """A whole raster in memory, with pixels that lie ``step`` apart."""
 
     values: Array
-    """CTZYX."""
+    """CTZYX, of ``compact_dtype``."""
     valid: Array
     step: Triple
 
     @classmethod
     def empty(cls, raster: Raster, step: Triple) -> "Sketch":
         shape = (raster.shape[0], *raster.whole().strided_shape(step))
-        values = np.zeros((raster.n_channels, *shape), raster.dtype)
+        values = np.zeros((raster.n_channels, *shape), compact_dtype(raster))
         return cls(values, np.zeros(shape, bool), step)
 
     def fill(self, block: Block) -> None:
@@ -46,7 +48,14 @@ class Sketch:
     def read(self, window: Window, step: Triple) -> Block:
         frame, index = window.frame, self.nearest(window.positions(step))
         values, valid = self.values[:, frame], self.valid[frame]
-        return Block(taken(values, index), taken(valid, index), window, step)
+        return Block(as_float(taken(values, index)), taken(valid, index), window, step)
+
+
+def compact_dtype(raster: Raster) -> np.dtype[Any]:
+    """The type in which its values are kept: short integers take less room."""
+    stored = raster.image.data.dtype
+    is_short = stored.kind in "iu" and stored.itemsize <= 2
+    return stored.newbyteorder("=") if is_short else raster.dtype
 
 
 def lattice_steps(shape: Sequence[int], weight: float) -> tuple[int, ...]:

@@ -131,7 +131,8 @@ class Canvas:
             and (sketch := digest(self.raster).sketch).step != step
         ):
             index = sketch.nearest(window.positions(step))
-            spans = [range(at[0], at[-1] + 1) for at in ([cell.frame], *index)]
+            spans = [range(at[0], at[-1] + 1) for at in index]
+            spans.insert(0, range(cell.frame, cell.frame + 1))
             return taken(self.read(sketch.step, spans)[0], [at - at[0] for at in index])
         halo = np.minimum(self.labeller.halo, _PREVIEW_HALO) * step
         outer = window.grown(tuple(halo.tolist()), bounds)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_treecut.core.cleaning import as_float
 from napari_treecut.core.digest import Digest, digest
 from napari_treecut.core.image import Array
 from napari_treecut.core.lookup import count_values
@@ -117,4 +118,4 @@ def _sample(
     drawn &= kept.sketch.valid
     values.append(kept.sketch.values[:, drawn])
     leaves.append(sketched[drawn])
-    return PixelSample(np.concatenate(values, axis=1), np.concatenate(leaves))
+    return PixelSample(as_float(np.concatenate(values, axis=1)), np.concatenate(leaves))
