@@ -83,6 +83,8 @@ def _public(
     """A method's function, whose keywords and their help are those of its options."""
 
     def method(image: Any, **keywords: Any) -> Segmentation:
+        if unknown := keywords.keys() - signature.parameters.keys():
+            raise TypeError(f"{name}() has no option {min(unknown)!r}.")
         return segment(name, image, METHODS[name].options(**keywords))
 
     image = inspect.Parameter("image", inspect.Parameter.POSITIONAL_OR_KEYWORD)

@@ -1,7 +1,7 @@
 """The "best" preset's choice of classes: the modes, and what they leave unexplained."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,11 +46,7 @@ class Classes:
 
 def find_classes(points: Points) -> Classes:
     values, weights = points.means, points.weights
-    labels, _ = grow(values, weights, np.zeros(len(points), np.intp), OVERSPLIT)
-    labels = refine(points, labels, rounds=3, lloyd=True)
-    labels = refine(
-        points, _open_wide_valleys(points, keep_modes(points, labels)), rounds=2
-    )
+    labels = find_modes(_with_round_noise(points))
     modes = list(range(labels.max() + 1))
     if len(modes) == 1 and not has_structure(points):
         return Classes.of(points, labels, modes)
@@ -63,13 +59,35 @@ def find_classes(points: Points) -> Classes:
         modes.append(modes[splits[0].group])
 
 
+def find_modes(points: Points) -> Array:
+    """Oversplit, then merge until a valley lies between every two groups."""
+    one = np.zeros(len(points), np.intp)
+    labels, _ = grow(points.means, points.weights, one, OVERSPLIT)
+    labels = keep_modes(points, refine(points, labels, rounds=3, lloyd=True))
+    labels = refine(points, _open_wide_valleys(points, labels), rounds=2)
+    # A chance valley seldom outlasts the move of its borders.
+    if labels.max() > 1 and (kept := keep_modes(points, labels)).max() < labels.max():
+        return refine(points, kept, rounds=2)
+    return labels
+
+
+def _with_round_noise(points: Points) -> Points:
+    """With the means part way whitened: equal channel scales inflate a noisy one."""
+    residuals, one = points.pixels - points.means, np.zeros(len(points), np.intp)
+    noise = Moments.of(residuals, one, 1, points.flat_weights).covariances[0]
+    variances, axes = np.linalg.eigh(noise)
+    means = points.means @ (axes / np.sqrt(variances + variances.mean() + 1e-9))
+    before, after = (np.vecdot(m, m).sum() for m in (points.means, means))
+    return replace(points, means=means * np.sqrt(before / (after + 1e-300)))
+
+
 def _open_wide_valleys(points: Points, labels: Array) -> Array:
     """Split groups at valleys that are too wide to show between two small groups."""
     waiting, count = list(range(labels.max() + 1)), int(labels.max()) + 1
     while waiting and count < OVERSPLIT:
         group = waiting.pop()
         members = np.flatnonzero(labels == group)
-        halves = propose(points.means, points.weights, members)
+        halves = propose(points.means, points.flat_weights, members)
         if halves.gain and (plane := valley(points, halves.stay, halves.leave)):
             beyond = points.means[members] @ plane[0] > plane[1]
             if beyond.any() and not beyond.all():

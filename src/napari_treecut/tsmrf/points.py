@@ -58,11 +58,11 @@ class Points:
             pixels,
             means,
             rim.mean(axis=1, dtype=float).T,
-            1 / (1 + slopes / (np.median(slopes) + 1e-9)) ** 2,
+            flatness(slopes),
             thin,
             np.full(len(pixels), 1 / len(pixels)),
             sample.shape[0] > 1,
-            max(1.0, _PATCH_AREA * len(pixels) / sample.pixels),
+            _redundancy(means, slopes, sample.pixels),
         )
 
     def __len__(self) -> int:
@@ -79,6 +79,20 @@ class Points:
             for values in (self.pixels, self.means, self.rims)
         )
         return replace(self, pixels=pixels, means=means, rims=rims)
+
+
+def flatness(slopes: Array) -> Array:
+    """From squared slopes: about 1 for those of noise, and falling fast beyond."""
+    return np.asarray(1 / (1 + (slopes / (3 * np.median(slopes) + 1e-9)) ** 2) ** 2)
+
+
+def _redundancy(means: Array, slopes: Array, pixels: float) -> float:
+    """Patches overlap in a small image, and recur in one that repeats itself."""
+    share = len(means) / pixels
+    if (slopes > 0).mean() > 0.9:
+        distinct = np.count_nonzero(np.diff(np.sort(means[:, 0] + slopes))) + 1
+        share = max(share, min(1.5 * (len(means) / distinct - 1), 5))
+    return max(1.0, _PATCH_AREA * share)
 
 
 @vector_kernel

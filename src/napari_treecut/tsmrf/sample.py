@@ -10,6 +10,7 @@ from napari_treecut.core.image import Array
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.sampling import read_patches, spread, survey
+from napari_treecut.core.sketch import is_small
 from napari_treecut.core.tiles import Triple
 
 PATCHES = 2**14
@@ -75,7 +76,7 @@ def draw(raster: Raster, seed: int, progress: Progress) -> Sample:
     """Patches from all over the valid pixels."""
     count = int(np.clip(_MAX_VALUES / 25 / raster.n_channels, 1024, PATCHES))
     found = None if raster.is_in_memory else survey(raster, SURVEY_PIXELS, progress)
-    if raster.size <= _MIRRORED_PIXELS:
+    if raster.size <= _MIRRORED_PIXELS and (raster.is_in_memory or is_small(raster)):
         points, share = _valid_points(raster, count, seed)
         if _LEAST_VALID_SHARE <= share < 0.8 and raster.size > count:
             points, share = _valid_points(raster, int(count / share), seed)

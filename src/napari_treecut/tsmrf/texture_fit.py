@@ -14,7 +14,7 @@ from napari_treecut.core.threads import thread_map
 from napari_treecut.core.tiles import Window
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.illumination import pairs
-from napari_treecut.tsmrf.points import Points
+from napari_treecut.tsmrf.points import Points, flatness
 from napari_treecut.tsmrf.sample import PATCHES, Sample
 from napari_treecut.tsmrf.texture import Texture
 from napari_treecut.tsmrf.windows import window_shape, windows_at
@@ -158,16 +158,14 @@ def describe(
     own, around = (
         a.reshape(len(a), -1).T[picks].astype(float) for a in (planes, means)
     )
-    flatness = (
-        1 / (1 + slopes.ravel()[picks] / (np.median(slopes[cells.valid]) + 1e-9)) ** 2
-    )
+    flat = flatness(slopes.ravel()[picks])
     # Wide means mix the textures far from a border, so those points count less.
-    weights = flatness**0.25
+    weights = flat**0.25
     points = Points(
         pixels=own,
         means=around,
         rims=around,
-        flatness=flatness,
+        flatness=flat,
         thin=np.zeros(len(picks), bool),
         weights=weights / weights.sum(),
         volume=raster.is_volume,
