@@ -81,6 +81,18 @@ def test_another_unit_is_refused_unless_rescaled(parcels, channels, scribbled):
     assert (labels == fitted.labels).mean() > 0.97
 
 
+def test_another_bit_depth_is_refused_but_a_blank_well_is_not(parcels):
+    _, truth = parcels()
+    image = np.random.default_rng(0).poisson(
+        np.array([0, 100, 4000, 8000, 12000])[truth]
+    )
+    fitted = tc.tcut(image.astype(np.uint16))
+    for other in ((image // 64).astype(np.uint8), image / 65535):
+        with pytest.raises(ValueError, match="bit depth"):
+            fitted.apply(other)
+    assert (fitted.apply(np.full((50, 50), 100, np.uint16)).labels == 1).all()
+
+
 def test_confidence_is_lowest_at_borders(parcels):
     image, truth = parcels(noise=0.3)
     sure = tc.tcut(image, channel_axis=-1, n_classes=4).confidence()

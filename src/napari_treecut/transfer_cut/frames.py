@@ -25,6 +25,7 @@ from napari_treecut.transfer_cut.texture import needs_texture, texture_picture
 
 # The most pixels in which a frame is solved. The keys of atoms.py hold 2²².
 BUDGETS = {"best": 2_200_000, "paper": 2**18}
+_MAX_VALUES = 9_000_000
 
 
 class Pieces(NamedTuple):
@@ -71,7 +72,11 @@ class Frames:
 
     @property
     def cell(self) -> Triple:
-        return cell_shape(self.raster, BUDGETS[self.reading.preset])
+        budget, n_planes = (
+            BUDGETS[self.reading.preset],
+            len(self.reading.palette.mixing),
+        )
+        return cell_shape(self.raster, min(budget, _MAX_VALUES // n_planes))
 
     def read(self, frame: int, progress: Progress) -> Picture:
         """The planes in which a frame is solved."""

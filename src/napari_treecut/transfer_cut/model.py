@@ -63,9 +63,7 @@ class RegionModel:
 
     def transfer(self, raster: Raster, rescale: bool, progress: Progress) -> Self:
         """Divide another raster, and give each of its pieces one of our leaves."""
-        palette = self.palette
-        if rescale:
-            palette = palette.rescaled(raster, progress.part(0, 0.1))
+        palette = self.palette.transfer(raster, rescale, progress.part(0, 0.1))
         frames = Frames(
             raster, Reading(palette, self.options.preset, self.options.features)
         )
@@ -120,6 +118,7 @@ class RegionModel:
             "range": np.stack([self.palette.scaling.low, self.palette.scaling.high]),
             "mixing": self.palette.mixing,
             "space": np.array([SPACES.index(self.palette.space)]),
+            "bits": np.array([self.palette.bits]),
             "sums": self.sums,
             "owners": self.owners,
             "cells": self.regions.cells,
@@ -140,6 +139,7 @@ class RegionModel:
             Scaling(*arrays["range"].astype(np.float64)),
             arrays["mixing"].astype(np.float32),
             SPACES[arrays["space"][0]],
+            int(arrays["bits"][0]),
         )
         regions = RegionMap(
             arrays["cells"],
@@ -187,6 +187,7 @@ def _check(arrays: Mapping[str, Array]) -> None:
         "counts": (2,),
         "range": (2, n_channels),
         "space": (1,),
+        "bits": (1,),
         "sums": (n_leaves, g.REGION_COLUMNS),
         "owners": (n_leaves,),
         "cell": (3,),

@@ -30,15 +30,19 @@ class Palette:
     """Planes by channels. For three channels it is diagonal, and comes first."""
     space: str
     """A colour space, or ``plain`` for RGB as it is."""
+    bits: int
+    """Of the fitted image's integers; 0 for floats."""
 
     @classmethod
     def fit(cls, raster: Raster, space: str, progress: Progress = SILENT) -> "Palette":
         found = survey(raster, _SURVEY, progress)
         scaling = Scaling.fit(found.values)
         if raster.n_channels == 1:
-            return cls(scaling, np.full((1, 1), 100, np.float32), space)
+            return cls(scaling, np.full((1, 1), 100, np.float32), space, _bits(raster))
         if raster.n_channels == 3 and space == "plain":
-            return cls(_one_scale(scaling), np.eye(3, dtype=np.float32), space)
+            return cls(
+                _one_scale(scaling), np.eye(3, dtype=np.float32), space, _bits(raster)
+            )
         corners = spread(raster, found, _NOISE_PATCHES, seed=0)
         values, valid = read_patches(raster, corners, _NOISE_PATCH)
         linked = valid[..., 1:] & valid[..., :-1]
@@ -49,12 +53,22 @@ class Palette:
             mixing = (
                 _components(mixing @ scaling(found.values), mixing @ steps) @ mixing
             )
-        return cls(scaling, mixing.astype(np.float32), space)
+        return cls(scaling, mixing.astype(np.float32), space, _bits(raster))
 
-    def rescaled(self, raster: Raster, progress: Progress) -> "Palette":
-        """For another raster, whose unit or exposure may differ."""
-        scaling = Scaling.fit(survey(raster, _SURVEY, progress).values)
-        return replace(self, scaling=_one_scale(scaling) if self.keeps_rgb else scaling)
+    def transfer(self, raster: Raster, rescale: bool, progress: Progress) -> "Palette":
+        """For another raster: with its own scaling, or else with a check of its depth."""
+        own = Scaling.fit(survey(raster, _SURVEY, progress).values)
+        if rescale:
+            scaling = _one_scale(own) if self.keeps_rgb else own
+            return replace(self, scaling=scaling, bits=_bits(raster))
+        # An 8-bit image would all fit the darkest class of a 16-bit model.
+        theirs, ours = (np.abs([s.low, s.high]).max() for s in (own, self.scaling))
+        if _bits(raster) != self.bits and not ours / 4 <= theirs <= 4 * ours:
+            raise ValueError(
+                f"The image's values reach {theirs:g} and the model's {ours:g}, in "
+                "another bit depth or unit: pass rescale=True (--rescale)."
+            )
+        return self
 
     @property
     def keeps_rgb(self) -> bool:
@@ -72,6 +86,11 @@ class Palette:
             if weight != 1:
                 channel *= weight
         return lightness_first(convert(scaled, self.space), self.space, _CHROMA_GAIN)
+
+
+def _bits(raster: Raster) -> int:
+    stored = raster.image.data.dtype
+    return int(8 * stored.itemsize * (stored.kind != "f"))
 
 
 def _one_scale(scaling: Scaling) -> Scaling:
