@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -58,32 +59,26 @@ class Texture:
     def cells(self, block: Block) -> tuple[Array, Array]:
         """Each cell's mean components, then its log energies; and its valid share."""
         components = self.features(block.values) * block.valid
-        counts = self._sums(block.valid.astype(np.float32))
-        planes = [self._sums(plane) / np.maximum(counts, 1) for plane in components]
-        margins = np.where(np.array(self.cell) > 1, STEPS[-1], 0)[:, None]
-        image = np.pad(components[0], margins, "reflect")
-        known = np.pad(block.valid, margins, "reflect").astype(np.float32)
+        sums = _cell_sums(np.vstack([block.valid[None], components]), self.cell)
+        counts = sums[0]
+        planes = [sums[1:] / np.maximum(counts, 1)]
+        cell, directions = np.array(self.cell), self._directions
+        margin = np.where(cell > 1, STEPS[-1], 0)
+        image = np.pad(components[0], margin[:, None], "reflect")
+        known = np.pad(block.valid, margin[:, None], "reflect").astype(np.float32)
+        share = np.float32(1 / (2 * len(directions) + 2))
         for step in STEPS:
             smoothed = image.copy()
-            reach = np.maximum(step * np.array(self.cell) // CELL, 1)
-            share = np.float32(1 / (2 * len(self._directions) + 2))
-            for direction in self._directions:
-                rows = np.zeros(
-                    (3, *counts.shape[:2], block.valid.shape[2]), np.float32
-                )
-                _differences(
-                    image,
-                    known,
-                    margins[:, 0].copy(),
-                    direction * reach,
-                    np.array(self.cell),
-                    share,
-                    smoothed,
-                    rows,
-                )
-                planes += _log_means(*_row_sums(rows, self.cell[2], axis=3))
+            offsets = directions * np.maximum(step * cell // CELL, 1)
+            rows = np.zeros(
+                (len(offsets), 3, *counts.shape[:2], block.valid.shape[2]), np.float32
+            )
+            for offset, own in zip(offsets, rows, strict=True):
+                _differences(image, known, margin, offset, cell, share, smoothed, own)
+            totals = _cell_sums(rows.reshape(-1, *rows.shape[2:]), (1, 1, self.cell[2]))
+            planes.append(_log_means(totals.reshape(-1, 3, *counts.shape)))
             image = smoothed
-        return np.array(planes), counts / np.prod(self.cell)
+        return np.concatenate(planes), counts / np.prod(self.cell)
 
     def to_cells(self, pixels: Array) -> Array:
         return pixels[tuple(slice(None, None, side) for side in self.cell)]
@@ -99,35 +94,45 @@ class Texture:
         _vote(np.pad(cells, 1, "edge"), np.array(self.cell), valid, labels)
         return labels
 
-    @property
-    def _directions(self) -> list[Array]:
+    @cached_property
+    def _directions(self) -> Array:
         """The axes, and the diagonals between two axes."""
-        steps = itertools.product(
-            *((-1, 0, 1) if side > 1 else (0,) for side in self.cell)
-        )
-        return [np.array(s) for s in steps if s > (0, 0, 0) and np.abs(s).sum() <= 2]
-
-    def _sums(self, plane: Array) -> Array:
-        for axis, side in enumerate(self.cell):
-            plane = _row_sums(plane, side, axis)
-        return plane
+        steps = itertools.product(*((-1, 0, 1) if n > 1 else (0,) for n in self.cell))
+        forward = [s for s in steps if s > (0, 0, 0) and np.abs(s).sum() <= 2]
+        return np.array(forward, np.int64).reshape(-1, 3)
 
 
-def _row_sums(array: Array, side: int, axis: int) -> Array:
-    """Over runs of ``side`` along an axis, of which the last may be cut short."""
-    along = np.moveaxis(array, axis, 0)
-    total = along[::side].copy(order="K")
-    for first in range(1, side):
-        total[: len(along[first::side])] += along[first::side]
-    return np.moveaxis(total, 0, axis)
+def _cell_sums(planes: Array, cell: Triple) -> Array:
+    """Of planes by ZYX. The last cell along each axis may be cut short."""
+    shape = -(-np.array(planes.shape[1:]) // cell)
+    sums = np.zeros((len(planes), *shape), np.float32)
+    _add_to_cells(planes, np.array(cell), sums)
+    return sums
 
 
-def _log_means(counts: Array, *sums: Array) -> list[Array]:
-    """A cell with no difference to go by gets the mean of its whole block."""
-    means = (
-        (s + 1e-3 * s.sum() / max(counts.sum(), 1)) / (counts + 1e-3) for s in sums
-    )
-    return [np.log(mean + np.float32(_LEAST_ENERGY)) for mean in means]
+@vector_kernel
+def _add_to_cells(planes: Array, cell: Array, sums: Array) -> None:
+    for plane in range(len(planes)):
+        for z in range(planes.shape[1]):
+            for y in range(planes.shape[2]):
+                row, target = (
+                    planes[plane, z, y],
+                    sums[plane, z // cell[0], y // cell[1]],
+                )
+                for first in range(cell[2]):
+                    for x in range((len(row) - first + cell[2] - 1) // cell[2]):
+                        target[x] += row[np.uint64(first + x * cell[2])]
+
+
+def _log_means(totals: Array) -> Array:
+    """Planes of energy, from directions by a count and two sums by ZYX.
+
+    A cell with no difference to go by gets the mean of its whole block.
+    """
+    overall = totals.sum(axis=(2, 3, 4), keepdims=True)
+    typical = overall[:, 1:] / np.maximum(overall[:, :1], 1)
+    means = (totals[:, 1:] + 1e-3 * typical) / (totals[:, :1] + 1e-3)
+    return np.asarray(np.log(means + _LEAST_ENERGY)).reshape(-1, *totals.shape[2:])
 
 
 @vector_kernel

@@ -29,6 +29,7 @@ _COMPONENTS = 8
 _WHOLE_PIXELS = 2**20
 _PROBE_PIXELS = 2**18
 _COHERENT_VALUES = 0.52
+_LEAST_GRAIN = 0.015
 _FLEETING = (0.14, 0.28)
 _ADVANTAGE = 1.7
 
@@ -111,9 +112,11 @@ def is_needed(
     """Whether texture stays alike over a distance where the values do not."""
     if min(raster.shape[2:]) < 4 * LAG * texture.cell[2]:
         return False
+    # The share of the variance that lies between a pixel and those two steps away.
     variance = points.pixels.var(axis=0).sum() + 1e-12
     grain = np.median(((points.pixels - points.rims) ** 2).sum(axis=1)) / variance
-    if _coherence(raster, sample, points) >= min(_COHERENT_VALUES, 10 * grain):
+    most = min(_COHERENT_VALUES, 10 * grain)
+    if grain < _LEAST_GRAIN or _coherence(raster, sample, points) >= most:
         return False
     windows = _windows(raster, sample.points, _PROBE_PIXELS, count=16)
     cells = CellSample.read(raster, texture, windows, progress)
