@@ -238,3 +238,13 @@ def test_the_thread_count_changes_nothing():
         command = [sys.executable, "-c", script]
         outputs.add(subprocess.check_output(command, env=os.environ | threads))
     assert len(outputs) == 1
+
+
+def test_an_image_can_be_a_mask():
+    mask = tc.Image((TRUTH > 1).astype(np.uint8) * 255, "YX")
+    assert ((labels_of(tc.tsmrf_k, mask=mask) > 0) == np.asarray(mask, bool)).all()
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(TypeError, match=r"tsmrf_k\(\) has no option 'nclasses'"):
+        tc.tsmrf_k(TRUTH, nclasses=3)

@@ -2,12 +2,14 @@ import io
 import json
 import zipfile
 
+import dask.array
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_treecut as tc
+from napari_treecut.core.raster import Raster
 from napari_treecut.samples import random_scene
 
 every = pytest.mark.parametrize("method", [tc.tsmrf_k, tc.tsmrf_b, tc.tcut])
@@ -156,3 +158,26 @@ def test_arrays_that_do_not_fit_never_reach_a_kernel(saved, member, spoil):
 
     with pytest.raises(ValueError, match="damaged"):
         tc.load(rewritten(saved, change))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, dask.array.from_array])
+def test_a_bare_array_is_read_as_the_original_was(wrap, tmp_path):
+    frames = np.array([IMAGE, IMAGE[::-1]]).astype(int)
+    frames[:, :9] = -1
+    options = {"channel_axis": -1, "time_axis": 0, "nodata": -1, "spacing": (2, 1)}
+    result = tc.tsmrf_k(wrap(frames), **options)
+    result.save(tmp_path / "result.treecut")
+    loaded = tc.load(tmp_path / "result.treecut", wrap(frames))
+    np.testing.assert_array_equal(loaded.labels, result.labels)
+    np.testing.assert_array_equal(loaded.confidence(), result.confidence())
+    applied = result.apply(frames[:, 9:, :150], spacing=(2, 1))
+    assert (applied.labels == np.asarray(result.labels)[:, 9:, :150]).mean() > 0.99
+
+
+def test_a_model_of_several_files_takes_a_blank_one():
+    deep = IMAGE.astype(np.uint16) * 100
+    wells = [np.where(TRUTH[..., None] == 1, 20, deep), np.full_like(deep, 20)]
+    series = Raster.series([Raster.open(tc.Image(well, "YXC")) for well in wells])
+    assert (
+        len(np.unique(tc.tsmrf_k(series).apply(wells[1], channel_axis=-1).labels)) == 1
+    )

@@ -156,3 +156,8 @@ def test_real_scenes(shared_data):
         aris[uses_texture(result)].append(peers["scores"](result.labels, truth)[1])
     assert np.mean(aris[False]) > 0.56
     assert np.mean(aris[True]) > 0.78
+
+
+def test_repeating_an_image_adds_no_class():
+    image = random_scene(0, (90, 90), 3, 2, separation=5, blob=10)[0]
+    assert tc.tsmrf_k(np.tile(image, (12, 12, 1)), channel_axis=-1).n_classes == 3

@@ -14,6 +14,7 @@ import numpy as np
 from napari_treecut.api.leaf_map import ArrayLeafMap, LeafMap, Measurements
 from napari_treecut.api.legend import Legend
 from napari_treecut.api.segmentation import Origin, Segmentation
+from napari_treecut.core.axes import as_image, with_axes_like
 from napari_treecut.core.colours import parse_colour
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array, Geometry, Georeference
@@ -87,8 +88,8 @@ def save(result: Segmentation, path: str | PathLike[str], overwrite: bool) -> No
 def load(path: str | PathLike[str], image: Any = None, **options: Any) -> Segmentation:
     """Open a ``.treecut`` file.
 
-    Confidence, further splits and lazy labels need its ``image`` back; the options
-    say how to read that, as they do for ``Segmentation.apply``.
+    Confidence, further splits and lazy labels need its ``image`` back; a bare array
+    is read as the original was. The options are those of ``Segmentation.apply``.
     """
     with Path(path).open("rb") as file:
         try:
@@ -100,7 +101,15 @@ def load(path: str | PathLike[str], image: Any = None, **options: Any) -> Segmen
             raise ValueError(f"{path}: {cause}.") from error
     if image is None:
         return result
-    return with_image(result, Raster.open(image, InputOptions(**options)))
+    given, origin = InputOptions(**options), result.origin
+    image = as_image(
+        with_axes_like(image, given, result.geometry, origin.n_channels), given
+    )
+    if image.nodata is None:
+        image = replace(image, nodata=origin.nodata)
+    if image.spacing is None and image.axes.replace("C", "") == result.geometry.axes:
+        image = replace(image, spacing=result.geometry.spacing)
+    return with_image(result, Raster.open(image, given))
 
 
 def with_image(result: Segmentation, raster: Raster) -> Segmentation:

@@ -50,7 +50,12 @@ def segment(method: str, image: Any, options: Options) -> Segmentation:
         legend = Legend({n: fit.numbers[owners[tree.heaviest_leaf(n)]] for n in shown})
     grouped = method != "tcut" or scribbles is not None or raster.shape[0] > 1
     origin = Origin(
-        method, options.record(), raster.n_channels, raster.channel_names, grouped
+        method,
+        options.record(),
+        raster.n_channels,
+        raster.channel_names,
+        grouped,
+        raster.image.nodata,
     )
     result = Segmentation(leaf_map, tree, count, count, legend, origin)
     if options.n_classes not in (None, count):

@@ -14,6 +14,7 @@ from napari_treecut.api import editing, growing, painting
 from napari_treecut.api.leaf_map import LeafMap
 from napari_treecut.api.legend import Legend
 from napari_treecut.api.tree import Node, Tree
+from napari_treecut.core.axes import with_axes_like
 from napari_treecut.core.classes import ClassRecord, Colour
 from napari_treecut.core.colours import parse_colour
 from napari_treecut.core.hierarchy import Hierarchy
@@ -39,6 +40,7 @@ class Origin:
     channel_names: tuple[str, ...] | None
     grouped: bool
     """Whether its nodes are classes, and not Tcut's connected regions."""
+    nodata: float | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,7 +186,7 @@ class Segmentation:
         return replace(self, legend=self.legend.naming(self.node(which).id, str(name)))
 
     def recolour(self, which: Class, colour: str | Colour) -> "Segmentation":
-        """Colour it by a CSS name, ``#rrggbb``, or three numbers from 0 to 255.
+        """Colour it by a CSS name, ``#rrggbb``, three bytes or three floats to 1.
 
         The classes of a group take shades of the group's colour.
         """
@@ -229,13 +231,15 @@ class Segmentation:
         an image of another unit or exposure.
         """
         given = InputOptions(**options)
+        image = with_axes_like(image, given, self.geometry, self.origin.n_channels)
         raster = Raster.open(image, given)
         raster = raster.matching(self.origin.n_channels, self.origin.channel_names)
         source = self.group()
         leaf_map = growing.transferred(
             source.leaf_map, source.hierarchy, raster, rescale, Progress(given.progress)
         )
-        return replace(source, leaf_map=leaf_map)
+        origin = replace(source.origin, nodata=raster.image.nodata)
+        return replace(source, leaf_map=leaf_map, origin=origin)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a ``.treecut`` file, which ``load`` opens for editing or ``apply``."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_treecut.core.image import Image, Sliceable
+from napari_treecut.core.image import Geometry, Image, Sliceable
 from napari_treecut.core.options import InputOptions
 
 MAX_CHANNELS = 4096
@@ -25,15 +25,15 @@ _DIMENSION_LETTERS = {
 
 def as_image(source: Any, options: InputOptions) -> Image:
     """Settle the axes, spacing and no-data value of an array, xarray or ``Image``."""
-    if hasattr(source, "dims") and hasattr(source, "coords"):
+    if _is_xarray(source):
         source = _from_xarray(source)
     image = source if isinstance(source, Image) else Image(as_array(source), axes="")
     _check_values(image.data)
     if not image.axes or (options.channel_axis, options.time_axis) != (None, None):
         image = _with_axes(image, _axes(image, options))
     _check_axes(image)
-    if options.nodata is not None:
-        image = replace(image, nodata=options.nodata)
+    nodata = image.nodata if options.nodata is None else options.nodata
+    image = replace(image, nodata=None if nodata is None else float(nodata))
     spacing = image.spacing if options.spacing is None else options.spacing
     return replace(image, spacing=_checked_spacing(spacing, image.axes))
 
@@ -42,7 +42,7 @@ def as_array(source: Any) -> Sliceable:
     """Leave lazy and masked arrays as they are, and make the rest numpy arrays."""
     if isinstance(source, str | bytes) or hasattr(source, "__fspath__"):
         raise ValueError("Expected an array, not a path: open the file with read().")
-    if hasattr(source, "dims") and hasattr(source, "coords"):
+    if isinstance(source, Image) or _is_xarray(source):
         source = source.data
     is_lazy = hasattr(source, "shape") and isinstance(
         getattr(source, "dtype", None), np.dtype
@@ -51,9 +51,31 @@ def as_array(source: Any) -> Sliceable:
     return array
 
 
+def with_axes_like(
+    source: Any, options: InputOptions, geometry: Geometry, n_channels: int
+) -> Any:
+    """Name a bare array's axes after an earlier image's, if only one way fits."""
+    axes_given = (options.channel_axis, options.time_axis) != (None, None)
+    if axes_given or _is_xarray(source) or not hasattr(source, "__getitem__"):
+        return source
+    array, axes = as_array(source), geometry.axes
+    shape = tuple(array.shape)
+    if len(shape) == len(axes) and n_channels == 1:
+        return Image(array, axes)
+    places = [axis for axis, length in enumerate(shape) if length == n_channels]
+    same = [a for a in places if shape[:a] + shape[a + 1 :] == geometry.shape]
+    if len(shape) != len(axes) + 1 or len(places := same or places) != 1:
+        return source
+    return Image(array, f"{axes[: places[0]]}C{axes[places[0] :]}")
+
+
 def axis_letter(name: object) -> str | None:
     """The letter of TCZYX that a dimension's name stands for."""
     return _DIMENSION_LETTERS.get(str(name).lower())
+
+
+def _is_xarray(source: Any) -> bool:
+    return hasattr(source, "dims") and hasattr(source, "coords")
 
 
 def _from_xarray(array: Any) -> Image:

@@ -44,7 +44,7 @@ class Geometry:
     georeference: Georeference | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Image:
     """Pixels and their metadata. Every method takes one in place of an array."""
 
@@ -67,3 +67,18 @@ class Image:
     rgb: bool | None = None
     """Whether the channels are red, green and blue; ``None`` if nothing says."""
     name: str = ""
+
+    def __repr__(self) -> str:
+        return f"<Image {self.name!r}: {self.axes} {self.shape}, {self.dtype}>"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        whole = self.data[(slice(None),) * len(self.shape)]
+        return np.asarray(whole, dtype=dtype, copy=copy)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.data.dtype

@@ -124,6 +124,14 @@ class Raster:
         return exact_float(self.image.data.dtype)
 
     @property
+    def bits(self) -> int:
+        """The depth of the integers that it stores; 0 for floats."""
+        data = self.image.data
+        if isinstance(data, Frames):
+            return data.bits
+        return 0 if data.dtype.kind == "f" else 8 * data.dtype.itemsize
+
+    @property
     def n_channels(self) -> int:
         if self.channels is not None:
             return len(self.channels)
@@ -204,7 +212,8 @@ class Raster:
                 raise ValueError(f"{prefix}The image lacks the channels {missing}.")
         if self.n_channels != count:
             raise ValueError(
-                f"{prefix}The model is for {count} channels, and the image has "
+                f"{prefix}The model is for {count} channel{'s' * (count > 1)}, "
+                "and the image has "
                 f"{self.n_channels}: check its bands and its channel axis."
             )
         return self

@@ -11,7 +11,7 @@ from napari_treecut.core.raster import Raster
 from napari_treecut.tsmrf import steering
 from napari_treecut.tsmrf.classes import find_classes, with_count
 from napari_treecut.tsmrf.description import describe
-from napari_treecut.tsmrf.model import TreeModel, dtype_code
+from napari_treecut.tsmrf.model import TreeModel
 from napari_treecut.tsmrf.rare import with_rare_classes
 from napari_treecut.tsmrf.sample import Sample
 from napari_treecut.tsmrf.trees import tree_field
@@ -68,7 +68,7 @@ def fit(
         described.features,
         field,
         raster.spacing,
-        dtype_code(raster),
+        raster.bits,
         described.light,
         evens_light=found_count > 1,
         texture=described.texture,

@@ -11,7 +11,7 @@ from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.tsmrf import best, paper
 from napari_treecut.tsmrf.classes import Classes
 from napari_treecut.tsmrf.features import Features
-from napari_treecut.tsmrf.model import TreeModel, dtype_code
+from napari_treecut.tsmrf.model import TreeModel
 from napari_treecut.tsmrf.points import Points
 from napari_treecut.tsmrf.sample import draw
 from napari_treecut.tsmrf.trees import tree_field
@@ -53,5 +53,5 @@ def divide(raster: Raster, parts: int, progress: Progress, whole: Raster) -> Fit
         points = Points.of(sample, features(sample.values))
         one = Classes.of(points, np.zeros(len(points), np.intp), [0])
         tree, field = tree_field(points, one, parts, binary=True)
-    model = TreeModel(features, field, raster.spacing, dtype_code(raster), partial=True)
+    model = TreeModel(features, field, raster.spacing, raster.bits, partial=True)
     return Fit(model, tree, tree.n_leaves)

@@ -34,8 +34,8 @@ class TreeModel:
     features: Features
     field: TreeField
     spacing: tuple[float, ...]
-    dtype: int
-    """A code for the fitted image's type of values: see ``dtype_code``."""
+    bits: int
+    """The fitted image's bit depth; 0 for floats."""
     light: Illumination | None = None
     evens_light: bool = False
     """Whether to look for uneven light in other images."""
@@ -92,7 +92,7 @@ class TreeModel:
             scaling = self._input.scaling.refitted(values)
             model = replace(self, spacing=raster.spacing, light=None)
             if rescale:
-                model = model._with_scaling(scaling, dtype_code(raster))
+                model = model._with_scaling(scaling, raster.bits)
             if self.partial:
                 return model
             model._refuse_other_depth(scaling, raster)
@@ -129,13 +129,13 @@ class TreeModel:
             features = self.light.correct(features, block.positions)
         return features, block.valid, self.spacing
 
-    def _with_scaling(self, scaling: Scaling, dtype: int) -> Self:
+    def _with_scaling(self, scaling: Scaling, bits: int) -> Self:
         features = replace(self._input, scaling=scaling)
         if self.texture:
             return replace(
-                self, texture=replace(self.texture, features=features), dtype=dtype
+                self, texture=replace(self.texture, features=features), bits=bits
             )
-        return replace(self, features=features, dtype=dtype)
+        return replace(self, features=features, bits=bits)
 
     def _refuse_other_depth(self, found: Scaling, raster: Raster) -> None:
         """An 8-bit image would all fit the darkest class of a 16-bit model."""
@@ -143,9 +143,7 @@ class TreeModel:
         ranges = [
             np.abs([scaling.low, scaling.high]).max() for scaling in (found, fitted)
         ]
-        if dtype_code(raster) != self.dtype and max(ranges) > _OTHER_RANGE * min(
-            ranges
-        ):
+        if raster.bits != self.bits and max(ranges) > _OTHER_RANGE * min(ranges):
             raise ValueError(
                 _misfit_message(found, fitted, "it has another bit depth or unit")
             )
@@ -162,12 +160,6 @@ class TreeModel:
             cause = "most of its pixels fit no class"
             raise ValueError(_misfit_message(found, self.features.scaling, cause))
         return replace(self, light=described.light)
-
-
-def dtype_code(raster: Raster) -> int:
-    """The bits of an integer image, or 0 for floats."""
-    dtype = raster.image.data.dtype
-    return 0 if dtype.kind == "f" else 8 * dtype.itemsize
 
 
 def _misfit_message(found: Scaling, fitted: Scaling, cause: str) -> str:

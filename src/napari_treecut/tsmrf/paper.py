@@ -19,7 +19,7 @@ from napari_treecut.tsmrf import mean_shift, potts
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.field import PULL, TreeField
 from napari_treecut.tsmrf.gaussians import Gaussians, Moments
-from napari_treecut.tsmrf.model import TreeModel, dtype_code
+from napari_treecut.tsmrf.model import TreeModel
 from napari_treecut.tsmrf.sample import Sample
 from napari_treecut.tsmrf.splitting import Split, propose
 from napari_treecut.tsmrf.trees import agglomerate, hierarchy_of, leaf_members
@@ -71,7 +71,7 @@ def fit(raster: Raster, sample: Sample, options: Options, progress: Progress) ->
         first_labels = _mean_shift_labels(options, unit, span, raster.n_channels)
     limit = max(MAX_CLASSES, options.n_classes or 0)
     tree, field = _field(mosaic, grow_tree(mosaic, first_labels, limit, progress))
-    model = TreeModel(features, field, raster.spacing, dtype_code(raster))
+    model = TreeModel(features, field, raster.spacing, raster.bits)
     return Fit(model, tree, min(tree.n_leaves, MAX_CLASSES))
 
 
