@@ -65,6 +65,7 @@ def on_photographs(data):
         scores = {
             "automatic count": tc.evaluate(result.labels, truths),
             "each image's count with the best PRI": max(cuts, key=lambda s: s.pri),
+            "with the best covering": max(cuts, key=lambda s: s.covering),
             "automatic, grey": tc.evaluate(tcut(grey(image)).labels, truths),
             "automatic, noise of σ = 15": tc.evaluate(
                 tcut(noisy(image, 15, seed)).labels, truths

@@ -151,9 +151,12 @@ class Witness:
         # A mistake costs the more, the larger its smaller side.
         sizes = partition.graph.regions[:, SIZE]
         stakes = np.sqrt(sizes[partition.graph.ends].min(axis=1) / sizes.sum())
-        stakes *= self.share / max(stakes.sum(), 3)
+        is_real = self.example.kind not in ("scene", "texture")
+        # The tree is where photographs are hard, and scenes are not.
+        share = self.share * (3 if is_real and self.name == "tree" else 1)
+        stakes *= share / max(stakes.sum(), 3)
         noted = np.flatnonzero(self.fitting.rng.random(len(stakes)) < stakes)
-        real = np.full(len(noted), self.example.kind not in ("scene", "texture"))
+        real = np.full(len(noted), is_real)
         truth = self.example.apartness(partition, noted)
         rows = np.c_[cues.T[noted], real, np.maximum(stakes[noted], 1), truth]
         self.fitting.notes.append(rows.astype(np.float32))
@@ -247,7 +250,7 @@ class Fitting:
 
     def tree(self):
         self.networks["tree"] = self.networks["mixed"]
-        self.fit("tree", best.grow_tree, CUES, 20, 24, members=(1, 1, 5))
+        self.fit("tree", best.grow_tree, CUES, 10, 32, members=(1, 1, 6))
 
     def save(self, path):
         arrays = {

@@ -8,6 +8,7 @@ made once, and each count gets its own embedding and a fresh k-means.
 
 import argparse
 from collections import defaultdict
+from operator import attrgetter
 
 import numpy as np
 from rich.console import Console
@@ -82,6 +83,16 @@ def print_table(title, published, rows):
         )
 
 
+def print_val(images):
+    print(
+        f"\n| hadamard on val, count with the best | PRI | VoI | covering |\n{'|---' * 4}|"
+    )
+    for name in ("pri", "covering"):
+        chosen = [max(scores, key=attrgetter(name)) for scores in images]
+        pri, voi = np.mean([(s.pri, s.voi) for s in chosen], axis=0)
+        print(f"| {name} | {pri:.3f} | {voi:.2f} | {pooled_covering(chosen):.3f} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="BSDS300, with images/ and groundTruth/")
@@ -96,14 +107,12 @@ def main():
                     chosen = max(scores, key=lambda s: s.pri)
                     best[variant].append(figures(chosen))
                     if split == "val" and variant[0] == "hadamard":
-                        val.append(chosen)
+                        val.append(scores)
     print_table(
         "Each image's count with the best PRI; ours (published)", BEST_COUNT, best
     )
     print_table("Two regions; ours (published)", TWO_REGIONS, two)
-    pri, voi = np.mean([figures(scores)[:2] for scores in val], axis=0)
-    covering = pooled_covering(val)
-    print(f"\nHadamard on val: PRI {pri:.4f}, VoI {voi:.3f}, covering {covering:.3f}")
+    print_val(val)
 
 
 if __name__ == "__main__":

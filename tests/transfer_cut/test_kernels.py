@@ -134,7 +134,9 @@ def test_mahalanobis(rng):
         gap @ linalg.solve((scatters[0] + scatter) / 2, gap)
         for gap, scatter in zip(means - means[0], scatters, strict=True)
     ]
-    found = grouping._mahalanobis(means[0], scatters[0], means, scatters)
+    found = grouping._mahalanobis(
+        means[0], scatters[0], np.full(6, 0.5), means, scatters
+    )
     assert np.allclose(found**2, wanted)
 
 

@@ -21,7 +21,6 @@ _MAX_EXEMPLARS = 250
 _SLACK = 0.1
 _SLIGHT = 0.015
 _RIDGE = 2.0
-_COVARIANCE_WEIGHT = 1.0
 
 
 class Looks(NamedTuple):
@@ -61,22 +60,24 @@ class Looks(NamedTuple):
 
 def fused_distances(looks: Looks, index: int, others: Looks) -> Doubles:
     """From one entry to the others: minus the log of the fused similarity."""
+    # The larger side says more about how far a mean may stray.
+    shares = 1 / (1 + np.sqrt(others.sizes / looks.sizes[index]))
     colour = _mahalanobis(
-        looks.means[index], looks.scatters[index], others.means, others.scatters
+        looks.means[index], looks.scatters[index], shares, others.means, others.scatters
     )
     own = looks.covariances[index : index + 1]
     shape = forstner_moonen_distances(own, np.ascontiguousarray(others.covariances))[0]
     # The rim of a small region is much of it, and makes its covariance unsure.
     smaller = np.minimum(others.sizes, looks.sizes[index])
-    distances: Doubles = colour + _COVARIANCE_WEIGHT * shape * smaller / (smaller + 300)
+    distances: Doubles = colour + shape * smaller / (smaller + 300)
     return distances
 
 
 @kernel
 def _mahalanobis(
-    mean: Doubles, scatter: Doubles, means: Doubles, scatters: Doubles
+    mean: Doubles, scatter: Doubles, shares: Doubles, means: Doubles, scatters: Doubles
 ) -> Doubles:
-    """From one mean to each of the others, under the average of their scatters."""
+    """From one mean to each of the others, under a blend of their scatters."""
     size = len(mean)
     factor, solved = np.empty((size, size)), np.empty(size)
     distances = np.empty(len(means))
@@ -85,7 +86,8 @@ def _mahalanobis(
         # Cholesky's factor and the forward substitution, a row at a time.
         for i in range(size):
             for j in range(i + 1):
-                entry = (scatter[i, j] + scatters[other, i, j]) / 2
+                entry = scatters[other, i, j]
+                entry += shares[other] * (scatter[i, j] - entry)
                 for k in range(j):
                     entry -= factor[i, k] * factor[j, k]
                 factor[i, j] = (
