@@ -33,11 +33,9 @@ from napari_treecut.transfer_cut.spectral import transfer_cut
 LAYER_NETWORKS = ("colour", "texture", "contour", "mixed")
 LAYER_SIZES = {"fine": 20, "coarse": 7}
 LEAST_LEAVES = 100
-# The automatic cut keeps a border from these log-odds on. They are under zero since
-# a border that is dropped by mistake does more harm than one that is kept.
-KEEP = -0.3
-# The more so, the more of the image is at stake: at most half of this is added.
-_CAUTION = 1.2
+# The automatic cut keeps a border from these log-odds on. They gave the best
+# Rand index on train images that were held out of the fit.
+KEEP = -0.5
 
 _EIGENVECTORS = 17
 _PIXEL_WEIGHT = 50.0  # Of all pixels together.
@@ -223,12 +221,9 @@ def record_transfer_cut(leaves: RegionGraph, found: list[Layer], fusion: str) ->
 def grow_tree(leaves: RegionGraph, judge: Judge) -> Tree:
     """Merge up to the automatic cut, and then on until no border is left."""
     partition, n_regions = Partition.of(leaves), 0
-    total = leaves.regions[:, SIZE].sum()
     pairs, odds = [np.empty((0, 2), np.int32)], [np.empty(0, np.float32)]
     while (count := partition.graph.n_regions) > 1:
         ruling, ends = judge("tree", partition), partition.graph.ends
-        sides = partition.graph.regions[:, SIZE].take(ends)
-        ruling.odds[:] += _CAUTION / total * np.sqrt(sides[:, 0] * sides[:, 1])
         if not n_regions and ruling.odds.min() >= KEEP:
             n_regions = count
         some_leaf = np.empty(count, np.int32)
