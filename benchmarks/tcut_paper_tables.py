@@ -85,7 +85,7 @@ def print_table(title, published, rows):
 
 def print_val(images):
     print(
-        f"\n| hadamard on val, count with the best | PRI | VoI | covering |\n{'|---' * 4}|"
+        f"\n| hadamard on val, count chosen by | PRI | VoI | covering |\n{'|---' * 4}|"
     )
     for name in ("pri", "covering"):
         chosen = [max(scores, key=attrgetter(name)) for scores in images]

@@ -38,10 +38,10 @@ class Palette:
         found = survey(raster, _SURVEY, progress)
         scaling = Scaling.fit(found.values)
         if raster.n_channels == 1:
-            return cls(scaling, np.full((1, 1), 100, np.float32), space, _bits(raster))
+            return cls(scaling, np.full((1, 1), 100, np.float32), space, raster.bits)
         if raster.n_channels == 3 and space == "plain":
             return cls(
-                _one_scale(scaling), np.eye(3, dtype=np.float32), space, _bits(raster)
+                _one_scale(scaling), np.eye(3, dtype=np.float32), space, raster.bits
             )
         corners = spread(raster, found, _NOISE_PATCHES, seed=0)
         values, valid = read_patches(raster, corners, _NOISE_PATCH)
@@ -53,17 +53,17 @@ class Palette:
             mixing = (
                 _components(mixing @ scaling(found.values), mixing @ steps) @ mixing
             )
-        return cls(scaling, mixing.astype(np.float32), space, _bits(raster))
+        return cls(scaling, mixing.astype(np.float32), space, raster.bits)
 
     def transfer(self, raster: Raster, rescale: bool, progress: Progress) -> "Palette":
-        """For another raster: with its own scaling, or else with a check of its depth."""
+        """For another raster: with its own scaling, or a check of its depth."""
         own = Scaling.fit(survey(raster, _SURVEY, progress).values)
         if rescale:
             scaling = _one_scale(own) if self.keeps_rgb else own
-            return replace(self, scaling=scaling, bits=_bits(raster))
+            return replace(self, scaling=scaling, bits=raster.bits)
         # An 8-bit image would all fit the darkest class of a 16-bit model.
         theirs, ours = (np.abs([s.low, s.high]).max() for s in (own, self.scaling))
-        if _bits(raster) != self.bits and not ours / 4 <= theirs <= 4 * ours:
+        if raster.bits != self.bits and not ours / 4 <= theirs <= 4 * ours:
             raise ValueError(
                 f"The image's values reach {theirs:g} and the model's {ours:g}, in "
                 "another bit depth or unit: pass rescale=True (--rescale)."
@@ -86,11 +86,6 @@ class Palette:
             if weight != 1:
                 channel *= weight
         return lightness_first(convert(scaled, self.space), self.space, _CHROMA_GAIN)
-
-
-def _bits(raster: Raster) -> int:
-    stored = raster.image.data.dtype
-    return int(8 * stored.itemsize * (stored.kind != "f"))
 
 
 def _one_scale(scaling: Scaling) -> Scaling:

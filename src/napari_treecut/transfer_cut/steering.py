@@ -100,7 +100,7 @@ class Evidence:
     def classify(
         self, classifier: Classifier, bias: Floats | None, progress: Progress
     ) -> Ints:
-        """Each flat pixel's class. ``bias`` is added to the scores, by class and leaf."""
+        """Each flat pixel's class. ``bias``, by class and leaf, adds to the scores."""
         found = np.zeros(len(self.pixels), np.int32)
 
         def fill(start: int) -> None:
