@@ -161,3 +161,9 @@ def test_real_scenes(shared_data):
 def test_repeating_an_image_adds_no_class():
     image = random_scene(0, (90, 90), 3, 2, separation=5, blob=10)[0]
     assert tc.tsmrf_k(np.tile(image, (12, 12, 1)), channel_axis=-1).n_classes == 3
+
+
+def test_classes_in_patches_of_a_few_pixels_are_found():
+    image, truth = random_scene(2, (64, 64), 4, 8, separation=6)
+    result = tc.tsmrf_k(image, channel_axis=-1)
+    assert tc.evaluate(result.labels, truth).accuracy > 0.97

@@ -1,5 +1,6 @@
 """The "best" preset's choice of classes: the modes, and what they leave unexplained."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,10 @@ from napari_treecut.tsmrf.splitting import grow, propose
 OVERSPLIT = 32
 """The groups among which modes are sought, and so the most that can be found."""
 LARGE_GAIN = 0.2
-"""A split that explains this share of all variance is made even with no valley."""
+"""A split that explains this share of all variance is made even with no valley.
+
+Each further one needs more.
+"""
 
 _LEAST_COHERENCE = 0.1
 _SURE_COHERENCE = 0.9
@@ -51,12 +55,14 @@ def find_classes(points: Points) -> Classes:
     if len(modes) == 1 and not has_structure(points):
         return Classes.of(points, labels, modes)
     total = np.trace(Moments.of(points.pixels, labels * 0, 1, weights).pooled)
-    while True:
+    for made in itertools.count():
+        needed = LARGE_GAIN * (1 + made / 2) * total
         finer, splits = grow(values, weights, labels, len(modes) + 1)
-        if not splits or (len(modes) > 1 and splits[0].gain < LARGE_GAIN * total):
-            return Classes.of(points, labels, modes)
+        if not splits or (len(modes) > 1 and splits[0].gain < needed):
+            break
         labels = finer
         modes.append(modes[splits[0].group])
+    return Classes.of(points, labels, modes)
 
 
 def find_modes(points: Points) -> Array:

@@ -42,8 +42,7 @@ class Points:
         own = pool.take(sample.centres, axis=1)
         rim = pool.take(sample.ring(4 if sample.shape[0] == 1 else 3).T, axis=1)
         distances = sum((far - near) ** 2 for far, near in zip(rim, own, strict=True))
-        # About 3.5 deviations of the noise in one dimension, and as rare in more.
-        reach = float(np.quantile(distances, 0.75)) * (1.3 + 3.2 / len(pool))
+        reach = _noise_reach(distances, len(pool))
         offsets = sample.offsets.T
         ramps = offsets / np.maximum((offsets**2).sum(axis=1, keepdims=True), 1)
         ramps = np.ascontiguousarray(ramps, np.float32)
@@ -84,6 +83,21 @@ class Points:
 def flatness(slopes: Array) -> Array:
     """From squared slopes: about 1 for those of noise, and falling fast beyond."""
     return np.asarray(1 / (1 + (slopes / (3 * np.median(slopes) + 1e-9)) ** 2) ** 2)
+
+
+def _noise_reach(distances: Array, dims: int) -> float:
+    """The squared length at which noise ends, from squared steps between pixels.
+
+    It is about 3.5 deviations in one dimension, and as rare in more. Where patches
+    are small, most steps cross a border, and only the shortest tell of the noise.
+    """
+    long = np.quantile(distances, 0.75)
+    # Steps of 0 say that the values are counts, not that there is no noise.
+    short = np.quantile(distances[distances > 0], 0.15) if long else 0
+    # The ratio of those two quantiles of χ², after Wilson and Hilferty.
+    base, deviation = 1 - 2 / (9 * dims), np.sqrt(2 / (9 * dims))
+    ratio = ((base + 0.674 * deviation) / (base - 1.036 * deviation)) ** 3
+    return float(np.clip(1.2 * ratio * short, 0.1 * long, long) * (1.3 + 3.2 / dims))
 
 
 def _redundancy(means: Array, slopes: Array, pixels: float) -> float:
