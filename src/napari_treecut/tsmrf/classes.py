@@ -60,7 +60,12 @@ def find_classes(points: Points) -> Classes:
         finer, splits = grow(values, weights, labels, len(modes) + 1)
         if not splits or (len(modes) > 1 and splits[0].gain < needed):
             break
-        labels = finer
+        # With the split decided, even a faint dip places it better than 2-means.
+        members = np.flatnonzero(labels == splits[0].group)
+        if len(beyond := _beyond_valley(points, members, faint=True)):
+            labels[beyond] = len(modes)
+        else:
+            labels = finer
         modes.append(modes[splits[0].group])
     return Classes.of(points, labels, modes)
 
@@ -92,15 +97,24 @@ def _open_wide_valleys(points: Points, labels: Array) -> Array:
     waiting, count = list(range(labels.max() + 1)), int(labels.max()) + 1
     while waiting and count < OVERSPLIT:
         group = waiting.pop()
-        members = np.flatnonzero(labels == group)
-        halves = propose(points.means, points.flat_weights, members)
-        if halves.gain and (plane := valley(points, halves.stay, halves.leave)):
-            beyond = points.means[members] @ plane[0] > plane[1]
-            if beyond.any() and not beyond.all():
-                labels[members[beyond]] = count
-                waiting += group, count
-                count += 1
+        beyond = _beyond_valley(points, np.flatnonzero(labels == group))
+        if len(beyond):
+            labels[beyond] = count
+            waiting += group, count
+            count += 1
     return labels
+
+
+def _beyond_valley(points: Points, members: Array, *, faint: bool = False) -> Array:
+    """The members on one side of a valley between their two halves; else none."""
+    halves = propose(points.means, points.flat_weights, members)
+    if halves.gain and (
+        plane := valley(points, halves.stay, halves.leave, faint=faint)
+    ):
+        beyond: Array = members[points.means[members] @ plane[0] > plane[1]]
+        if len(beyond) < len(members):
+            return beyond
+    return members[:0]
 
 
 def with_count(points: Points, classes: Classes, count: int) -> Classes:

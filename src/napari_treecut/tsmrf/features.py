@@ -12,7 +12,7 @@ from napari_treecut.tsmrf.sample import Sample
 
 MAX_COMPONENTS = 12
 
-_MAX_BEND = 10.0
+_MAX_BEND = 40.0
 _LEAST_BEND = 0.5
 _BULK = 0.97
 _LEAST_COHERENCE = 0.04

@@ -56,12 +56,15 @@ def keep_modes(points: Points, labels: Array) -> Array:
     return labels
 
 
-def valley(points: Points, first: Array, second: Array) -> tuple[Array, float] | None:
+def valley(
+    points: Points, first: Array, second: Array, *, faint: bool = False
+) -> tuple[Array, float] | None:
     """The plane through the floor of the valley between two groups, if they have one.
 
     It is sought along their discriminant. Flat places count most, so that the mixed
     pixels of a border neither fill a valley nor make a mode. Points x with
-    ``x @ axis > level`` lie on the second group's side.
+    ``x @ axis > level`` lie on the second group's side. ``faint`` takes any dip
+    of one standard error.
     """
     values, weights = points.means, points.flat_weights
     dims = values.shape[1]
@@ -80,7 +83,8 @@ def valley(points: Points, first: Array, second: Array) -> tuple[Array, float] |
         _count(values, weights, members, axis, _GAP - axis @ means[0], histograms)
     density, variance = _KERNEL @ histograms[0], _SQUARED_KERNEL @ histograms[1]
     floor, depth, errors = _deepest_dip(density, variance)
-    if depth > VALLEY or errors < STANDARD_ERRORS * math.sqrt(points.redundancy):
+    clear = depth < VALLEY and errors > STANDARD_ERRORS * math.sqrt(points.redundancy)
+    if not (errors > 1 if faint else clear):
         return None
     return axis, floor - _GAP + axis @ means[0]
 
