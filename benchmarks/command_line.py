@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import tifffile
+from harness import print_table
 
 from napari_treecut.core.classes import ClassRecord
 from napari_treecut.core.image import Geometry, Georeference
@@ -52,12 +53,11 @@ def medians(jobs, repeats):
     return {name: np.median(each[1:], axis=0) for name, each in times.items()}
 
 
-def print_table(title, times):
+def print_against_peer(title, times):
     """The first job is the peer."""
-    print(f"\n| {title} | seconds | CPU seconds | times as fast |\n|---|---|---|---|")
     peer = next(iter(times.values()))[0]
-    for name, (wall, cpu) in times.items():
-        print(f"| {name} | {wall:.2f} | {cpu:.2f} | {peer / wall:.1f} |", flush=True)
+    rows = ([name, wall, cpu, peer / wall] for name, (wall, cpu) in times.items())
+    print_table(title, ["", "seconds", "CPU seconds", "times as fast"], rows)
 
 
 def save_map(path, bands, overviews=(), **profile):
@@ -92,7 +92,7 @@ def commands(folder, repeats):
         ]
     run = partial(subprocess.run, cwd=folder, check=True)
     jobs = {name: partial(run, words) for name, words in argv.items()}
-    print_table("512² × 3, file to file", medians(jobs, repeats))
+    print_against_peer("512² × 3, file to file", medians(jobs, repeats))
 
 
 def writers(folder, repeats):
@@ -107,7 +107,7 @@ def writers(folder, repeats):
     for suffix in (".tif", ".ome.tif", ".ome.zarr", ".png", ".npy", ".csv", ".geojson"):
         path = folder / f"labels{suffix}"
         jobs[suffix] = partial(write_labels, path, labels, geometry, classes, True)
-    print_table("writing 4096² labels", medians(jobs, repeats))
+    print_against_peer("Writing 4096² labels", medians(jobs, repeats))
 
 
 def readers(folder, repeats):
@@ -119,7 +119,7 @@ def readers(folder, repeats):
     path = folder / "large.tif"
     save_map(path, bands, tiled=True, compress="deflate", zlevel=1)
     jobs = {"rasterio": partial(with_rasterio, path), "`read`": partial(read, path)}
-    print_table("reading a 4096² × 3 GeoTIFF", medians(jobs, repeats))
+    print_against_peer("Reading a 4096² × 3 GeoTIFF", medians(jobs, repeats))
 
 
 def outside_files(data):

@@ -1,12 +1,11 @@
 """Times the scores against scikit-learn and scipy, on generated label images."""
 
 import argparse
-import time
 import tracemalloc
-from functools import partial
 
 import dask.array as da
 import numpy as np
+from harness import print_table, timed
 from scipy import ndimage
 from sklearn.metrics import adjusted_rand_score
 
@@ -44,13 +43,8 @@ def cases():
     yield "50,000 regions a side, 62-bit labels", cells(2, 50_000), cells(3, 50_000)
 
 
-def seconds(work, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        outcome = work()
-        times.append(time.perf_counter() - start)
-    return min(times), outcome
+def fastest(work, *args):
+    return min((timed(work, *args) for _ in range(3)), key=lambda each: each[1])
 
 
 def scores_of(labels, truth, keys):
@@ -64,52 +58,51 @@ def scipy_bde(labels, truth):
     return (there + ndimage.distance_transform_edt(~ours)[theirs].mean()) / 2
 
 
-def print_speed():
-    print(
-        f"| {SIDE}², seconds | scikit-learn's ARI | ARI, PRI, VoI, GCE and covering "
-        "| with accuracy, kappa and IoU too | BDE by scipy | BDE |"
-    )
-    print("|---|---|---|---|---|---|")
+def speed_rows():
     evaluate([[1, 2], [2, 2]], [[1, 1], [1, 2]]).as_dict()
     for name, labels, truth in cases():
-        score = partial(scores_of, labels, truth)
-        peer, ari = seconds(partial(adjusted_rand_score, truth.ravel(), labels.ravel()))
-        regions, scores = seconds(partial(score, REGION_SCORES), repeats=3)
-        matched, _ = seconds(partial(score, REGION_SCORES + MATCHED_SCORES), repeats=3)
-        border_peer, expected = seconds(partial(scipy_bde, labels, truth))
-        border, bde = seconds(evaluate(labels, truth).measure_bde)
+        ari, peer = timed(adjusted_rand_score, truth.ravel(), labels.ravel())
+        scores, regions = fastest(scores_of, labels, truth, REGION_SCORES)
+        _, matched = fastest(scores_of, labels, truth, REGION_SCORES + MATCHED_SCORES)
+        expected, border_peer = timed(scipy_bde, labels, truth)
+        bde, border = timed(evaluate(labels, truth).measure_bde)
         np.testing.assert_allclose([scores[0], bde], [ari, expected], atol=1e-9)
-        print(
-            f"| {name} | {peer:.2f} | {versus(regions, peer)} | {versus(matched, peer)}"
-            f" | {border_peer:.2f} | {versus(border, border_peer)} |"
-        )
+        ours = versus(regions, peer), versus(matched, peer)
+        yield name, peer, *ours, border_peer, versus(border, border_peer)
 
 
 def versus(ours, peer):
     return f"{ours:.3f} ({peer / ours:.1f}×)"
 
 
-def print_streaming(sides):
-    print("\n| dask array | region scores, s | BDE, s | peak memory, MB |")
-    print("|---|---|---|---|")
+def streaming_rows(sides):
     tile = blobs(0, 8, 1024).astype(np.uint8)
     for side in sides:
         repeats = (side // 1024,) * 2
         truth, labels = (
             da.tile(da.from_array(np.roll(tile, shift, 0)), repeats) for shift in (0, 5)
         )
-        counting, scores = seconds(partial(evaluate, labels, truth))
-        border, _ = seconds(scores.measure_bde)
+        scores, counting = timed(evaluate, labels, truth)
+        _, border = timed(scores.measure_bde)
         tracemalloc.start()
         evaluate(labels, truth).as_dict()
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-        print(f"| {side:,}² | {counting:.2f} | {border:.1f} | {peak:.0f} |")
+        yield f"{side:,}²", counting, border, round(peak)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", action="store_true", help="also stream 26,624²")
-    arguments = parser.parse_args()
-    print_speed()
-    print_streaming([8192, 26_624] if arguments.large else [8192])
+    sides = [8192, 26_624] if parser.parse_args().large else [8192]
+    header = [
+        "labels",
+        "scikit-learn's ARI",
+        "ARI, PRI, VoI, GCE and covering",
+        "with accuracy, kappa and IoU too",
+        "BDE by scipy",
+        "BDE",
+    ]
+    print_table(f"Scores of {SIDE}² pixels, in seconds", header, speed_rows())
+    header = ["size", "region scores, s", "BDE, s", "peak memory, MB"]
+    print_table("Scores of dask arrays", header, streaming_rows(sides))

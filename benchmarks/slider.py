@@ -12,6 +12,7 @@ import time
 
 import napari
 import numpy as np
+from harness import print_table
 from qtpy.QtWidgets import QApplication
 
 import napari_treecut as tc
@@ -36,11 +37,7 @@ def steps(inspector, result, counts):
     return 1000 * np.array(times)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", nargs="?", help="unused: the scene is generated")
-    parser.add_argument("--size", type=int, default=4096)
-    size = parser.parse_args().size
+def rows(size):
     tile = paper_scene(0, min(size, 1024))[0]
     image = np.pad(tile, [(0, size - len(tile))] * 2 + [(0, 0)], "symmetric")
 
@@ -49,8 +46,6 @@ def main():
         "napari-treecut", "Tree inspector"
     )
     viewer.window._qt_viewer.canvas.native.setUpdatesEnabled(False)
-    print("| result | counts | layer, median | layer, worst | dock, median |")
-    print("|---|---|---|---|---|")
     for name, method in (("TS-MRF/K", tc.tsmrf_k), ("Tcut", tc.tcut)):
         viewer.layers.clear()
         result = add_result(viewer, method(image, channel_axis=-1))
@@ -63,13 +58,14 @@ def main():
             # The jump to the first count is no step.
             steps(inspector, result, [first])
             layer, dock = steps(inspector, result, [*counts[1:], *counts[-2::-1]]).T
-            print(
-                f"| {name}, {size}² | {counts[0]}–{counts[-1]} "
-                f"| {np.median(layer):.0f} ms | {layer.max():.0f} ms "
-                f"| {np.median(dock):.0f} ms |"
-            )
+            span = f"{counts[0]}–{counts[-1]}"
+            yield name, span, np.median(layer), layer.max(), np.median(dock)
     viewer.close()
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--size", type=int, default=4096)
+    size = parser.parse_args().size
+    header = ["result", "counts", "layer, median", "layer, worst", "dock, median"]
+    print_table(f"A step of the slider on {size}², in ms", header, rows(size))

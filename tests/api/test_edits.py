@@ -169,7 +169,7 @@ def test_paint_makes_new_classes_and_erases(result):
         (lambda r: r.cut(2.5), "whole number from 1"),
         (lambda r: r.split(1, 1), "whole number from 2"),
         (lambda r: r.rename(9, "x"), "no class 9"),
-        (lambda r: r.recolour(1, (0.5, 0.5, 0.5)), "0 to 255"),
+        (lambda r: r.recolour(1, (0.5, 0.5, 2.5)), "0 to 255"),
         (lambda r: r.recolour(1, "no such colour"), "no such colour"),
         (lambda r: r.paint(([0], [0]), -1), "whole numbers from 0"),
         (lambda r: r.paint(r.labels > 0, np.arange(64 * 64)), "new classes"),
@@ -233,3 +233,17 @@ def test_a_class_can_be_picked_by_its_name():
     assert "'sand': 600 pixels" in repr(result.node("sand"))
     with pytest.raises(ValueError, match="2 classes are named 'sand'"):
         result.rename(1, "sand").mask("sand")
+
+
+@pytest.mark.parametrize("orange", ["#ff8000", (255, 128, 0), (1.0, 0.5, 0.0)])
+def test_a_colour_may_be_given_as_napari_gives_it(orange):
+    result = tc.tsmrf_k(np.zeros((4, 4))).recolour(1, orange)
+    assert result.classes[0].colour == (255, 128, 0)
+
+
+def test_a_regions_name_passes_to_its_class_and_to_other_images():
+    stripes = np.tile(np.repeat([0, 100, 0, 100], 24), (64, 1))
+    image = stripes + np.random.default_rng(0).normal(0, 3, stripes.shape)
+    regions = tc.tcut(image, n_classes=4)
+    applied = regions.rename(regions.labels[30, 36], "bright").apply(image[:, ::-1])
+    assert np.mean(applied.mask("bright") == (stripes[:, ::-1] > 0)) > 0.98

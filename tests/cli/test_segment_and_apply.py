@@ -191,7 +191,7 @@ def test_stacked_files_can_be_slices_or_frames(treecut, axes, bands):
 
 def test_the_bands_of_a_colour_picture_have_names(treecut):
     save("in.png")
-    blue = tc.read("in.png", bands=["Blue"]).data
+    blue = tc.read("in.png", bands="Blue").data
     np.testing.assert_array_equal(blue.squeeze(), stripes()[0][..., 2])
 
 
@@ -213,7 +213,8 @@ def test_apply_keeps_the_numbers_and_names(treecut, method):
     tc.load("fit.treecut").rename(3, "=sand").save("named.treecut")
     truth = save("more/next.png", (3, 2), seed=1)
     assert treecut("apply named.treecut more -o out").status == 0
-    assert_labels("out/next.tif", truth)
+    numbers = tc.read_labels("first.tif")[32, 16::32]
+    assert_labels("out/next.tif", numbers[truth - 1])
     assert ",3,'=sand," in Path("out/class-areas.csv").read_text()
 
 

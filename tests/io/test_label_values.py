@@ -3,6 +3,7 @@ import PIL.Image
 import pytest
 import tifffile
 
+import napari_treecut as tc
 from napari_treecut.io import reading
 from napari_treecut.io.reading import read_labels
 
@@ -79,3 +80,26 @@ def test_a_jpeg_gives_a_mask_or_nothing(tmp_path, mode):
         PIL.Image.fromarray(rings).convert(mode).save(tmp_path / "rings.jpg")
         with pytest.raises(ValueError, match="JPEG blurs labels"):
             read_labels(tmp_path / "rings.jpg")
+
+
+@pytest.mark.parametrize(("dtype", "missing"), [("u1", 255), ("f4", np.nan)])
+@pytest.mark.parametrize("lazy_bytes", [100, 1 << 20])
+def test_nodata_is_not_scored_as_a_masks_background(
+    save_map, monkeypatch, dtype, missing, lazy_bytes
+):
+    monkeypatch.setattr(reading, "LAZY_BYTES", lazy_bytes)
+    pixels = np.where(TRUTH == 3, missing, TRUTH > 0).astype(dtype)
+    truth = read_labels(save_map("a.tif", pixels, nodata=missing))
+    scores = tc.evaluate(TRUTH > 0, truth)
+    assert (scores.accuracy, scores.scored_fraction) == (1, np.mean(TRUTH < 3))
+    inside = np.isin(TRUTH, (1, 2))
+    np.testing.assert_array_equal(tc.tsmrf_k(TRUTH, mask=truth).labels > 0, inside)
+    steered = tc.tsmrf_k(TRUTH, scribbles=truth)
+    assert [record.number for record in steered.classes] == [1]
+
+
+def test_black_strokes_on_a_clear_ground_are_a_mask(tmp_path):
+    for drawn in (TRUTH > 1, TRUTH >= 0):
+        pixels = np.dstack([0 * TRUTH] * 3 + [drawn * np.uint8(255)])
+        PIL.Image.fromarray(pixels).save(tmp_path / "a.png")
+        assert read_labels(tmp_path / "a.png").sum() == drawn.sum() % drawn.size

@@ -218,6 +218,12 @@ class Segmentation:
             model, regions.hierarchy, regions.n_classes, n_classes
         )
         legend = replace(self.legend, colours={}).renumbered(tree.cut(count))
+        # A class takes the name of its largest named region.
+        named = (node for node in self.tree.classes if node.id in legend.names)
+        owners = tree.owners(count)
+        for node in sorted(named, key=lambda node: node.size):
+            owner = owners[regions.hierarchy.heaviest_leaf(node.id)]
+            legend = legend.naming(int(owner), node.name)
         origin = replace(self.origin, grouped=True)
         return Segmentation(regions.leaf_map, tree, count, count, legend, origin)
 

@@ -4,6 +4,8 @@ import colorsys
 import itertools
 from collections.abc import Mapping
 
+import numpy as np
+
 from napari_treecut.core.classes import Colour
 from napari_treecut.core.hierarchy import Hierarchy
 
@@ -50,13 +52,18 @@ def paint_colour(number: int) -> Colour:
 
 
 def parse_colour(colour: str | tuple[float, ...]) -> Colour:
-    """From a CSS name, ``#rrggbb``, or three numbers from 0 to 255."""
+    """From a CSS name, ``#rrggbb``, three bytes, or three floats from 0 to 1."""
     if isinstance(colour, str):
         from PIL import ImageColor
 
         colour = ImageColor.getrgb(colour)[:3]
+    elif all(isinstance(v, float | np.floating) and 0 <= v <= 1 for v in colour):
+        colour = tuple(round(255 * v) for v in colour)
     if len(colour) != 3 or not all(0 <= v <= 255 and v == int(v) for v in colour):
-        raise ValueError(f"A colour is three whole numbers from 0 to 255: {colour!r}.")
+        raise ValueError(
+            "A colour is three whole numbers from 0 to 255, or three floats from 0 to "
+            f"1: {colour!r}."
+        )
     return int(colour[0]), int(colour[1]), int(colour[2])
 
 

@@ -17,8 +17,15 @@ def show() -> None:
 def fill(viewer: Any) -> Any:
     """Open the sample and the docks, start a run, and return its form."""
     viewer.open_sample(PLUGIN, "micrograph")
+    inspector, _ = open_dock(viewer, "Tree inspector")
     dock, form = open_dock(viewer, "TS-MRF/K")
-    open_dock(viewer, "Tree inspector")
     dock.parent().resizeDocks([dock], [1], Qt.Orientation.Vertical)
     form.run()
+
+    def show_tree() -> None:
+        """As tabs, the form with its progress comes first, and then the tree."""
+        form.bar.busy_changed.disconnect(show_tree)
+        inspector.raise_()
+
+    form.bar.busy_changed.connect(show_tree)
     return form

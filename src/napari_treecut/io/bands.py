@@ -9,7 +9,7 @@ from napari_treecut.core.image import Image, Sliceable
 from napari_treecut.io import views
 from napari_treecut.io.errors import Refusal
 
-Bands = Sequence[int | str]
+Bands = int | str | Sequence[int | str]
 """Channels by name, or by index from 0."""
 
 _COLOURS = ("red", "green", "blue")
@@ -41,8 +41,10 @@ def band_indices(image: Image, bands: Bands) -> list[int]:
     count = image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
     known = image.channel_names or (_COLOURS if image.rgb else ())
     names = [name.strip().casefold() for name in known]
-    if isinstance(bands, str) or len(bands) == 0:
-        raise Refusal(f"give the bands as a list of names or indices, not {bands!r}.")
+    if isinstance(bands, str | int | np.integer):
+        bands = [bands]
+    if len(bands) == 0:
+        raise Refusal("the list of bands is empty.")
     indices = []
     for band in bands:
         if not isinstance(band, str):

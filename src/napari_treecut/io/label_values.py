@@ -1,5 +1,6 @@
 """Ground truth as people save it, turned into integers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from napari_treecut.core.image import Array, Sliceable
 from napari_treecut.io import settling, views
 from napari_treecut.io.errors import Refusal, blaming
-from napari_treecut.io.lazy import LazyArray, Window, in_memory
+from napari_treecut.io.lazy import LazyArray, Window, cut_on_grid, in_memory, whole
 from napari_treecut.io.stored import UNKNOWN, Stored
 
 # More colours than this are not classes, but a photograph or a JPEG's artefacts.
@@ -17,6 +18,7 @@ _MOST_COLOURS = 1 << 16
 _LOSSY_SUFFIXES = (".jpg", ".jpeg")
 # How far a JPEG's ripples stray from black or white.
 _RIPPLE = 100
+_SCANNED_SIDE = 2048
 
 
 def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
@@ -24,7 +26,8 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
     if pixels.dtype.kind not in "biuf" or not 1 <= pixels.ndim <= 5:
         raise Refusal("it does not hold a label image.")
     stored = replace(stored, levels=(pixels if lazy else in_memory(pixels[...]),))
-    stored = settling.with_alpha_as_mask(settling.squeezed(_with_colour_axis(stored)))
+    drawn = settling.squeezed(_with_colour_axis(stored))
+    stored = settling.with_alpha_as_mask(drawn)
     if path.suffix.lower() in _LOSSY_SUFFIXES:
         return _mask_of_jpeg(stored.levels[0][...])
     pixels, nodata = stored.levels[0], stored.nodata[0]
@@ -41,10 +44,31 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
     read = partial(
         _read_integers, values, views.all_of(masks) if masks else None, dtype
     )
-    labels = blaming(LazyArray(values.shape, dtype, values.chunks, read), path)
+    labels = LazyArray(values.shape, dtype, values.chunks, read)
+    may_have_gaps = (masks and nodata != 0) or values.dtype.kind == "f"
+    # Where 0 is a class of its own, no-data must not be scored as that class.
+    if not (values is pixels and may_have_gaps and _has_real_zeros(labels)):
+        labels = replace(labels, read=partial(_read_filled, read))
     if lazy:
-        return labels
-    return labels[...] if values is pixels else _numbered(labels[...])
+        return blaming(labels, path)
+    found = labels.read(whole(labels.shape))
+    if len(stored.masks) > len(drawn.masks) and not np.asarray(found).any():
+        # Black strokes on a clear ground, unless nothing is clear.
+        opaque = stored.masks[-1][0][...] != 0
+        return np.asarray(opaque & ~opaque.all(), np.uint8)
+    return found if values is pixels else _numbered(found)
+
+
+def _has_real_zeros(labels: LazyArray) -> bool:
+    cell = [1] * (labels.ndim - 2) + [_SCANNED_SIDE] * min(labels.ndim, 2)
+    windows = (window for _, window in cut_on_grid(whole(labels.shape), cell))
+    return any(
+        np.ma.filled(labels.read(window) == 0, False).any() for window in windows
+    )
+
+
+def _read_filled(read: Callable[[Window], Array], window: Window) -> Array:
+    return np.asarray(read(window))
 
 
 def _mask_of_jpeg(pixels: Array) -> Array:
@@ -103,15 +127,18 @@ def _read_integers(
     dtype: np.dtype[np.generic],
     window: Window,
 ) -> Array:
+    """With no-data masked, and 0 under the mask."""
     block = values.read(window)
-    if valid is not None:
-        block = np.where(valid.read(window), block, block.dtype.type(0))
+    known = np.True_ if valid is None else valid.read(window) != 0
     if block.dtype.kind == "f":
         # Floats so large are no-data values that the file does not declare.
-        block = np.where(np.abs(block) < np.float64(2**62), block, 0)
-        if (block != np.round(block)).any():
-            raise Refusal(
-                "it holds fractions, and labels are whole numbers. If it is a "
-                "probability map, threshold it first."
-            )
-    return block.astype(dtype, copy=False)
+        known = known & (np.abs(block) < np.float64(2**62))
+    if has_gaps := not known.all():
+        block = np.where(known, block, block.dtype.type(0))
+    if block.dtype.kind == "f" and (block != np.round(block)).any():
+        raise Refusal(
+            "it holds fractions, and labels are whole numbers. If it is a "
+            "probability map, threshold it first."
+        )
+    block = block.astype(dtype, copy=False)
+    return np.ma.MaskedArray(block, ~known, fill_value=0) if has_gaps else block

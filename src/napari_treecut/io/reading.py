@@ -145,7 +145,8 @@ def read_labels(path: PathLike) -> Sliceable:
     """Open ground truth, scribbles or a mask as integers, with 0 for no data.
 
     A palette image gives its indices. In a coloured image each colour is a label, and
-    black is 0. Floats must be whole numbers. A large file gives a lazy array.
+    black is 0. Floats must be whole numbers. Where 0 is also a value of its own,
+    no-data is masked as well. A large file gives a lazy array.
     """
     path = Path(path).expanduser()
     with blamed_on(path):

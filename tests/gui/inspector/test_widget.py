@@ -25,6 +25,8 @@ from napari_treecut.gui.result.layer import add_result
 
 LEFT = Qt.MouseButton.LeftButton
 
+windowless = pytest.mark.parametrize("viewer", ["windowless"], indirect=True)
+
 
 @pytest.fixture
 def segmentation(scene):
@@ -73,6 +75,7 @@ def save_as(monkeypatch, path):
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
 
 
+@windowless
 def test_rows_give_shares_and_areas_in_the_layers_units(inspector, result):
     pixels = np.count_nonzero(result.layer.data == 2)
     row = items(inspector)["Class 2"]
@@ -94,6 +97,7 @@ def test_the_slider_moves_the_cut_and_auto_brings_it_back(inspector, result):
     assert len(np.unique(result.layer.data)) == automatic == slider.value()
 
 
+@windowless
 def test_a_selected_node_stands_out(inspector, result, qtbot):
     choose(inspector, "Class 2")
     assert opacities(result) == [0.7, 1, 0.7]
@@ -197,6 +201,7 @@ def test_each_edit_is_one_step_of_undo_and_redo(
         assert state() == expected
 
 
+@windowless
 def test_paint_during_a_slow_split_is_kept(inspector, result, wait):
     choose(inspector, "Class 2")
     parts = (
@@ -223,6 +228,7 @@ def test_zoom_finds_a_speck_on_its_slice(viewer, dock, scene):
     assert list(viewer.layers) == [result.layer]
 
 
+@windowless
 def test_tcut_regions_are_painted_split_and_grouped(viewer, dock, scene, wait):
     regions = tc.tcut(scene[0], channel_axis=-1, n_classes=12)
     result, inspector = add_result(viewer, regions), dock("Tree inspector")
@@ -239,6 +245,7 @@ def test_tcut_regions_are_painted_split_and_grouped(viewer, dock, scene, wait):
     assert (result.layer.data == before).all()
 
 
+@windowless
 def test_a_new_run_in_the_layer_clears_the_selection(inspector, result, segmentation):
     choose(inspector, "Class 2")
     result.replace(segmentation.cut(2))
@@ -246,6 +253,7 @@ def test_a_new_run_in_the_layer_clears_the_selection(inspector, result, segmenta
     assert classes(inspector) == ["Class 1", "Class 2"]
 
 
+@windowless
 def test_the_plot_shows_spectra_or_histograms(inspector, viewer, scene, result, qtbot):
     choose(inspector, "Class 2")
     qtbot.waitUntil(lambda: inspector.plot.chart is not None)
@@ -277,6 +285,7 @@ def test_exported_layers_lie_on_the_result(inspector, result, viewer, wait):
     assert inspector.model.result is result
 
 
+@windowless
 def test_files_hold_the_edits_and_the_paint(
     inspector, result, wait, monkeypatch, tmp_path
 ):
@@ -306,6 +315,7 @@ def test_files_hold_the_edits_and_the_paint(
     assert sum(int(row["pixels"]) for row in rows("objects.CSV")) == area
 
 
+@windowless
 def test_a_file_that_the_dialog_did_not_ask_about_is_kept(
     inspector, wait, monkeypatch, tmp_path
 ):
@@ -317,6 +327,7 @@ def test_a_file_that_the_dialog_did_not_ask_about_is_kept(
     assert "table.csv" in inspector.bar.message
 
 
+@windowless
 def test_it_follows_the_selected_result(inspector, result, viewer, segmentation):
     choose(inspector, "Class 1")
     other = add_result(viewer, segmentation.cut(5), units=("um", "um"))

@@ -24,6 +24,8 @@ from napari_treecut.io.lazy import LazyArray
 TRUTH = np.tile(np.arange(40) // 10, (30, 1))
 LABELS = np.roll(9 - TRUTH, 2, axis=1)
 
+windowless = pytest.mark.parametrize("viewer", ["windowless"], indirect=True)
+
 
 @pytest.fixture
 def layers(viewer):
@@ -63,6 +65,7 @@ def as_shown(scores):
     return {key: f"{value:.3f}" for key, value in scores.as_dict().items()}
 
 
+@windowless
 def test_it_says_what_is_missing(viewer, metrics, settle):
     settle()
     assert "no result" in metrics.status.text()
@@ -74,6 +77,7 @@ def test_it_says_what_is_missing(viewer, metrics, settle):
     assert "Tick a ground truth" in metrics.status.text()
 
 
+@windowless
 def test_the_tick_boxes_change_the_reading(layers, metrics, settle):
     settle()
     assert figures(metrics) == as_shown(tc.evaluate(LABELS, TRUTH))
@@ -89,6 +93,7 @@ def test_the_tick_boxes_change_the_reading(layers, metrics, settle):
     assert metrics.minimumSizeHint().height() <= 500
 
 
+@windowless
 def test_several_truths(viewer, layers, metrics, settle):
     viewer.add_labels(TRUTH > 1, name="mask")
     tick(metrics, "mask")
@@ -104,6 +109,7 @@ def test_several_truths(viewer, layers, metrics, settle):
     ]
 
 
+@windowless
 def test_different_shapes_are_both_named(viewer, layers, metrics, settle):
     layers[1].data = TRUTH[:20]
     assert settle() is None
@@ -111,6 +117,7 @@ def test_different_shapes_are_both_named(viewer, layers, metrics, settle):
     assert set(figures(metrics).values()) == {"-"}
 
 
+@windowless
 def test_scores_follow_paint_undo_and_new_data(layers, metrics, settle):
     labels, truth = layers
     before = settle().ari
@@ -162,6 +169,7 @@ def test_a_cell_shows_its_pixels(qtbot, viewer, layers, metrics, settle):
     assert len(viewer.layers) == 2
 
 
+@windowless
 def test_in_a_stack_a_cell_leads_to_its_slice(qtbot, viewer, metrics, settle):
     truth = np.stack([TRUTH + 1] * 7)
     labels = truth.copy()
@@ -176,6 +184,7 @@ def test_in_a_stack_a_cell_leads_to_its_slice(qtbot, viewer, metrics, settle):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
+@windowless
 def test_the_error_map_lies_on_the_result(viewer, metrics, settle, lazy):
     pyramid = [da.from_array(LABELS[::n, ::n], chunks=16) for n in (1, 4)]
     viewer.add_labels(TRUTH, name="truth")
@@ -191,6 +200,7 @@ def test_the_error_map_lies_on_the_result(viewer, metrics, settle, lazy):
     assert metrics.picker.result.count() == 2
 
 
+@windowless
 def test_a_coloured_png_is_a_truth(viewer, metrics, settle, tmp_path):
     colours = np.array([[0, 0, 0], [255, 0, 0], [0, 200, 0], [9, 9, 255]], np.uint8)
     imwrite(tmp_path / "truth.png", colours[TRUTH])
@@ -199,6 +209,7 @@ def test_a_coloured_png_is_a_truth(viewer, metrics, settle, tmp_path):
     assert settle().as_dict() == pytest.approx(tc.evaluate(LABELS, TRUTH).as_dict())
 
 
+@windowless
 def test_the_comparison_has_the_best_in_bold(qtbot, viewer, layers, metrics, settle):
     viewer.add_labels(TRUTH[:5], name="crop")
     viewer.add_labels(TRUTH + 1, name="perfect")
@@ -214,6 +225,7 @@ def test_the_comparison_has_the_best_in_bold(qtbot, viewer, layers, metrics, set
     assert [layer.visible for layer in viewer.layers] == [True, True, True, False]
 
 
+@windowless
 def test_compare_all_methods(viewer, scene, metrics, settle):
     image, truth = scene
     viewer.add_image(image, channel_axis=-1, scale=(2, 2))
@@ -249,6 +261,7 @@ def test_a_click_on_the_curve_sets_the_cut(
     assert settle().voi == pytest.approx(curve[6])
 
 
+@windowless
 def test_exports_hold_the_open_table(result, metrics, settle, tmp_path, monkeypatch):
     result.layer.name = "@ours"
     result.edit(lambda seg: seg.rename(1, "=1+1"))
@@ -280,6 +293,7 @@ def test_counts_shorten_to_fit_a_narrow_cell():
     ]
 
 
+@windowless
 def test_a_lazy_result_is_read_once_for_all_cuts(viewer, scene, metrics, settle):
     image, truth = scene
     lazy = tc.tsmrf_b(da.from_array(image, chunks=48), channel_axis=-1, n_classes=3)
@@ -307,6 +321,7 @@ def test_a_hidden_dock_rests_and_keeps_the_choice(viewer, layers, metrics, settl
     assert metrics.model.choice.truths == [layers[0]]
 
 
+@windowless
 def test_markup_in_a_name_stays_text(result, metrics, settle):
     result.edit(lambda seg: seg.rename(1, "<b>"))
     settle()
@@ -317,6 +332,7 @@ def test_markup_in_a_name_stays_text(result, metrics, settle):
     assert "&lt;b&gt;" in header.toolTip()
 
 
+@windowless
 def test_many_classes_are_pooled(viewer, metrics, settle):
     regions = np.arange(1, 50_001).reshape(200, 250)
     viewer.add_labels(regions, name="truth")
@@ -329,6 +345,7 @@ def test_many_classes_are_pooled(viewer, metrics, settle):
     ]
 
 
+@windowless
 def test_on_a_large_image_bde_waits_to_be_asked(layers, metrics, settle, monkeypatch):
     monkeypatch.setattr(metrics_model, "_MOST_LIVE_BDE_PIXELS", 100)
     settle()
@@ -377,6 +394,7 @@ def stalled(qtbot, viewer, metrics):
     go_on.set()
 
 
+@windowless
 def test_cancel_holds_until_score_is_pressed(stalled, metrics, settle):
     metrics.scoring.cancel_button.click()
     stalled.set()

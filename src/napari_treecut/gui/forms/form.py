@@ -11,6 +11,7 @@ from napari_treecut.core.progress import ProgressCallback
 from napari_treecut.gui.forms.fields import Note, column, row
 from napari_treecut.gui.forms.inputs import Inputs
 from napari_treecut.gui.forms.outputs import Outputs
+from napari_treecut.gui.tabs import TabsWhenCramped
 from napari_treecut.gui.viewers import open_dock, unwrapped
 from napari_treecut.gui.worker import TaskBar
 
@@ -46,6 +47,7 @@ class Form(Container[Any]):
         self._fold.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._fold.setMinimumHeight(_LEAST_FOLD_HEIGHT)
         self.native_parent_changed.connect(self._on_parent)
+        TabsWhenCramped(self.native, self.viewer)
 
     def run(self) -> None:
         """Start on what is picked. The result appears once ``bar`` is idle."""

@@ -28,6 +28,7 @@ from napari_treecut.gui.inspector.sizes import Ruler
 from napari_treecut.gui.inspector.tree_view import TreeView
 from napari_treecut.gui.result.layer import Result
 from napari_treecut.gui.result.pixels import is_lazy
+from napari_treecut.gui.tabs import TabsWhenCramped
 from napari_treecut.gui.viewers import unwrapped
 from napari_treecut.gui.worker import TaskBar, as_text
 
@@ -61,6 +62,7 @@ class TreeInspector(QWidget):
         self._background = TaskBar(self)
         self._background.hide()
         self._is_stale = False
+        TabsWhenCramped(self, unwrapped(napari_viewer))
         self._lay_out()
         self._connect()
         self.model.open()

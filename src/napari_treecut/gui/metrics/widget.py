@@ -20,6 +20,7 @@ from napari_treecut.gui.metrics.views.picker import Choices, Picker
 from napari_treecut.gui.metrics.views.table import wrapped_tip
 from napari_treecut.gui.metrics.views.tiles import ScoreTiles
 from napari_treecut.gui.placement import Placement
+from napari_treecut.gui.tabs import TabsWhenCramped
 from napari_treecut.gui.viewers import unwrapped
 from napari_treecut.gui.worker import TaskBar, as_text
 from napari_treecut.io.tables import table_text, write_table
@@ -55,6 +56,7 @@ class MetricsWidget(QWidget):
         self._running: Hashable = None
         self._spotlit: object = None
         self._is_open = False
+        TabsWhenCramped(self, self._viewer)
         self._lay_out()
         self._connect()
         self._open()

@@ -112,12 +112,12 @@ def _flattened(polygons: list[Rings]) -> tuple[Array, Array]:
 
 
 def _on_map(points: Any, place: Georeference) -> Array:
+    columns, rows = np.transpose(points)
     if place.control_points:
-        columns, rows = np.transpose(points)
         with GCPTransformer(control_points(place)) as transformer:
             return np.column_stack(transformer.xy(rows, columns, offset="ul"))
-    matrix = np.reshape(place.transform, (2, 3))
-    return np.asarray(points @ matrix[:, :2].T + matrix[:, 2])
+    a, b, c, d, e, f = place.transform
+    return np.column_stack([a * columns + b * rows + c, d * columns + e * rows + f])
 
 
 def _in_degrees(points: Array, crs: str) -> Array:
