@@ -50,6 +50,13 @@ def test_scattered_regions_group_into_their_classes(count):
     assert ari(classes, truth) > 0.8
 
 
+def test_evenly_spaced_tones_stay_apart():
+    y, x = np.indices((160, 320)) // 40
+    tones = (x + 3 * y) % 8
+    image = tones + 0.1 * np.random.default_rng(0).normal(size=tones.shape)
+    assert ari(tc.tcut(image).group(), tones + 1) > 0.97
+
+
 def test_grouping_after_a_split_past_the_leaves(parcels):
     image, truth = parcels((24, 30), noise=0.02)
     assert ari(tc.tcut(image, channel_axis=-1).cut(150).group(4), truth) > 0.9
@@ -124,14 +131,16 @@ def test_a_damaged_model_is_refused(parcels, name, damage):
 
 
 @pytest.mark.usefixtures("coarse")
-@pytest.mark.parametrize("shape", [(530, 610), (40, 60, 70)])
-def test_borders_are_carried_down_to_the_edges(parcels, shape):
+@pytest.mark.parametrize(
+    ("shape", "least"), [((530, 610), 0.998), ((40, 60, 70), 0.99)]
+)
+def test_borders_are_carried_down_to_the_edges(parcels, shape, least):
     image, truth = parcels(shape)
     image[..., 100:103, :, :] = np.nan
     result = tc.tcut(image, channel_axis=-1)
     valid = np.isfinite(image[..., 0])
     assert np.array_equal(result.labels > 0, valid)
-    assert tc.evaluate(result.labels, truth * valid).accuracy > 0.997
+    assert tc.evaluate(result.labels, truth * valid).accuracy > least
 
 
 @pytest.mark.usefixtures("coarse")

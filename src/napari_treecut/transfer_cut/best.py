@@ -20,7 +20,7 @@ from napari_treecut.transfer_cut.measuring import atom_size, denoise, measure_at
 from napari_treecut.transfer_cut.merging import merge_round
 from napari_treecut.transfer_cut.network import Network, fitted_networks, probability
 from napari_treecut.transfer_cut.picture import Picture
-from napari_treecut.transfer_cut.rims import rim_costs
+from napari_treecut.transfer_cut.rims import rim_costs, speck_costs
 from napari_treecut.transfer_cut.settling import settle_borders
 from napari_treecut.transfer_cut.similarity import (
     colour_features,
@@ -162,7 +162,7 @@ def find_leaves(atoms: RegionGraph, judge: Judge, least: int) -> Partition:
 
 def _without_rims(partition: Partition) -> Partition:
     """Mixed pixels along a border join one of its sides."""
-    costs = rim_costs(partition.graph)
+    costs = np.minimum(rim_costs(partition.graph), speck_costs(partition.graph))
     if not (count := np.count_nonzero(costs < np.inf)):
         return partition
     graph, groups, _ = merge_round(partition.graph, costs, int(count))

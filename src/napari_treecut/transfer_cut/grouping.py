@@ -16,10 +16,12 @@ from napari_treecut.transfer_cut.similarity import (
 
 # Two halves of an even spread of colours are √12 deviations apart.
 ALIKE = 3.6
+# A class of under this share of the pixels must be twice as distinct.
+_RARE = 0.005
 _MAX_EXEMPLARS = 250
 # The share of the pixels' own variance by which the means of one class may differ.
 _SLACK = 0.1
-_SLIGHT = 0.015
+_SLIGHT = 0.003  # Of the variance of all means, for each plane in use.
 _RIDGE = 2.0
 
 
@@ -127,7 +129,8 @@ def group_regions(
     # Differences that are slight beside those of the whole image make no class.
     offsets = looks.means - np.average(looks.means, axis=0, weights=looks.sizes)
     variance = np.average(np.vecdot(offsets, offsets), weights=looks.sizes)
-    looks.scatters[:] += _SLIGHT * variance * np.eye(offsets.shape[1])
+    slight = _SLIGHT * variance * np.count_nonzero(np.abs(offsets).max(axis=0) > 0.1)
+    looks.scatters[:] += slight * np.eye(offsets.shape[1])
     exemplars, pairs, heights = _exemplars(looks, progress)
     for kept, other in pairs:
         looks.absorb(kept, other)
@@ -136,9 +139,10 @@ def group_regions(
     distances = np.stack([fused_distances(looks, i, looks) for i in range(count)])
     np.fill_diagonal(distances, np.inf)
     live = np.ones(count, bool)
-    n_classes = 0
+    n_classes, rare = 0, _RARE * looks.sizes.sum()
     for remaining in range(count, 1, -1):
-        alike = distances < ALIKE
+        limits = np.where(looks.sizes < rare, 2 * ALIKE, ALIKE)
+        alike = distances < np.maximum(limits, limits[:, None])
         if not n_classes and not alike.any():
             n_classes = remaining
         inverse = 1 / looks.sizes

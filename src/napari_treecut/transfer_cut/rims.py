@@ -36,3 +36,15 @@ def rim_costs(graph: g.RegionGraph) -> Floats:
     # A rim would rather join a body than another rim.
     costs[seen[joins] // 2] = (distances + 1e3 * thin[other])[joins]
     return costs
+
+
+def speck_costs(graph: g.RegionGraph) -> Floats:
+    """The same for the single pixels that a mask has cut off from every atom."""
+    sizes = graph.regions[:, g.SIZE]
+    costs = np.full(len(graph.ends), np.inf, np.float32)
+    if (specks := sizes < min(3, sizes.mean() / 5)).any():
+        means = graph.regions[:, g.COLOUR : g.MOMENTS] / sizes[:, None]
+        borders = specks[graph.ends].any(axis=1)
+        first, second = graph.ends[borders].T
+        costs[borders] = np.linalg.norm(means[first] - means[second], axis=1)
+    return costs

@@ -4,10 +4,11 @@ import numpy as np
 
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.threads import kernel
-from napari_treecut.transfer_cut.arrays import Bools, Floats, Ints
+from napari_treecut.transfer_cut import graph as g
+from napari_treecut.transfer_cut.arrays import Bools, Doubles, Floats, Ints
 from napari_treecut.transfer_cut.atoms import relabel
 from napari_treecut.transfer_cut.carrying import RegionMap
-from napari_treecut.transfer_cut.graph import RegionGraph
+from napari_treecut.transfer_cut.measuring import region_sums
 from napari_treecut.transfer_cut.picture import Picture
 
 _SWEEPS = 4
@@ -16,8 +17,8 @@ _COHESION = 0.5
 
 
 def settle_borders(
-    picture: Picture, pixels: Ints, graph: RegionGraph, progress: Progress
-) -> tuple[Ints, RegionGraph]:
+    picture: Picture, pixels: Ints, graph: g.RegionGraph, progress: Progress
+) -> tuple[Ints, g.RegionGraph]:
     """Move each border pixel to the neighbouring region that suits it best.
 
     This is iterated conditional modes, under a Potts prior on 5×5 or 3×3×3 pixels.
@@ -36,13 +37,21 @@ def settle_borders(
         _sweep(picture.planes, colours, np.array(reach), regions, unsettled)
     settled = regions.ravel()
     kept = np.bincount(settled + 1, minlength=graph.n_regions + 1)[1:] > 0
-    if kept.all():
-        return settled, graph
     heirs, moved = np.arange(graph.n_regions), settled != pixels
     heirs[pixels[moved]] = settled[moved]
     numbers = np.cumsum(kept, dtype=np.int32) - 1
     groups = np.where(kept, numbers, numbers[heirs])
-    return relabel(settled, groups), graph.contract(groups, int(numbers[-1]) + 1)
+    pixels, graph = relabel(settled, groups), graph.contract(groups, int(kept.sum()))
+    _refresh_colours(graph, region_sums(picture.planes, pixels, graph.n_regions))
+    return pixels, graph
+
+
+def _refresh_colours(graph: g.RegionGraph, sums: Doubles) -> None:
+    """A region that was mixed may now be pure. Its texture is taken to be as it was."""
+    growth = sums[:, g.SIZE] / graph.regions[:, g.SIZE]
+    graph.histograms[:] *= growth[:, None]
+    graph.regions[:, g.ENERGY] *= growth
+    graph.regions[:, : g.ON_FRAME] = sums[:, : g.ON_FRAME]
 
 
 @kernel
