@@ -430,3 +430,16 @@ def test_a_closed_dock_is_freed_and_takes_its_spotlight(
     gc.collect()
     assert [each() for each in alive] == [None, None]
     assert len(viewer.layers) == 2
+
+
+@windowless
+def test_a_maps_nodata_is_neither_scored_nor_an_error(viewer, metrics, settle, geotiff):
+    mask = np.where(TRUTH == 3, 255, TRUTH > 0).astype(np.uint8)
+    viewer.add_labels(1 + (TRUTH > 0), name="theirs")
+    viewer.open(geotiff(mask[None], "truth.tif", nodata=255))
+    tick(metrics, "truth")
+    scores = settle()
+    assert (scores.accuracy, scores.scored_fraction) == (1, 0.75)
+    metrics.error_map.click()
+    settle()
+    assert not np.asarray(viewer.layers[-1].data).any()
