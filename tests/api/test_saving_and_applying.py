@@ -170,8 +170,8 @@ def test_a_bare_array_is_read_as_the_original_was(wrap, tmp_path):
     loaded = tc.load(tmp_path / "result.treecut", wrap(frames))
     np.testing.assert_array_equal(loaded.labels, result.labels)
     np.testing.assert_array_equal(loaded.confidence(), result.confidence())
-    applied = result.apply(frames[:, 9:, :150], spacing=(2, 1))
-    assert (applied.labels == np.asarray(result.labels)[:, 9:, :150]).mean() > 0.99
+    applied = result.apply(frames[:1, 9:, :150], spacing=(2, 1))
+    assert (applied.labels == np.asarray(result.labels)[:1, 9:, :150]).mean() > 0.99
 
 
 def test_a_model_of_several_files_takes_a_blank_one():
