@@ -41,7 +41,7 @@ class Points:
         pool = np.ascontiguousarray(features, np.float32)
         own = pool.take(sample.centres, axis=1)
         rim = pool.take(sample.ring(4 if sample.shape[0] == 1 else 3).T, axis=1)
-        distances = sum((far - near) ** 2 for far, near in zip(rim, own, strict=True))
+        distances = ((rim - own[:, None]) ** 2).sum(axis=0)
         reach = _noise_reach(distances, len(pool))
         offsets = sample.offsets.T
         ramps = offsets / np.maximum((offsets**2).sum(axis=1, keepdims=True), 1)
