@@ -181,3 +181,10 @@ def test_a_model_of_several_files_takes_a_blank_one():
     assert (
         len(np.unique(tc.tsmrf_k(series).apply(wells[1], channel_axis=-1).labels)) == 1
     )
+
+
+@pytest.mark.parametrize("features", ["intensity", "texture"])
+def test_an_image_that_fits_no_class_is_refused(features):
+    result = tc.tsmrf_k(IMAGE.astype(float), channel_axis=-1, features=features)
+    with pytest.raises(ValueError, match="fit no class"):
+        result.apply(IMAGE * np.array([9.0, -9.0]), channel_axis=-1)

@@ -167,3 +167,9 @@ def test_classes_in_patches_of_a_few_pixels_are_found():
     image, truth = random_scene(2, (64, 64), 4, 8, separation=6)
     result = tc.tsmrf_k(image, channel_axis=-1)
     assert tc.evaluate(result.labels, truth).accuracy > 0.97
+
+
+def test_a_tiny_image_of_two_levels():
+    right = np.indices((8, 8))[1] > 3
+    image = 9 * right + np.random.default_rng(0).normal(0, 0.1, right.shape)
+    assert (tc.tsmrf_k(image).labels == 1 + right).all()

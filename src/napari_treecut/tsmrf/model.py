@@ -21,6 +21,7 @@ from napari_treecut.tsmrf.illumination import Illumination
 from napari_treecut.tsmrf.points import Points
 from napari_treecut.tsmrf.sample import Sample, draw
 from napari_treecut.tsmrf.texture import Texture
+from napari_treecut.tsmrf.texture_fit import probe
 
 MISFIT = 50.0
 """The squared Mahalanobis distance, beyond two per component, that fits no class."""
@@ -96,8 +97,16 @@ class TreeModel:
             if self.partial:
                 return model
             model._refuse_other_depth(scaling, raster)
-            if self.texture is None:
-                model = model._lit(sample, raster)
+            if model.texture:
+                cells = probe(raster, model.texture, sample, progress.part(1, 1))
+                features = self.features(cells.values[:, cells.valid])
+            else:
+                model, features = model._lit(sample, raster)
+            if np.median(self.field.gaussians.misfit(features)) > MISFIT + 2 * len(
+                features
+            ):
+                cause = "most of its pixels fit no class"
+                raise ValueError(_misfit_message(scaling, self._input.scaling, cause))
             return model
 
     def to_arrays(self) -> dict[str, Array]:
@@ -148,18 +157,13 @@ class TreeModel:
                 _misfit_message(found, fitted, "it has another bit depth or unit")
             )
 
-    def _lit(self, sample: Sample, raster: Raster) -> Self:
-        """With the light of another image, if most of that image then fits a class."""
+    def _lit(self, sample: Sample, raster: Raster) -> tuple[Self, Array]:
+        """With the light of another image; and its sampled pixels, under even light."""
         points = Points.of(sample, self.features(sample.values))
         described = Description(sample, self.features, points)
         if self.evens_light:
             described = described.under_even_light(raster)
-        distances = self.field.gaussians.misfit(described.points.pixels.T)
-        if np.median(distances) > MISFIT + 2 * len(self.features.projection):
-            found = Scaling.fit(sample.despeckled())
-            cause = "most of its pixels fit no class"
-            raise ValueError(_misfit_message(found, self.features.scaling, cause))
-        return replace(self, light=described.light)
+        return replace(self, light=described.light), described.points.pixels.T
 
 
 def _misfit_message(found: Scaling, fitted: Scaling, cause: str) -> str:

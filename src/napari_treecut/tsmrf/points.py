@@ -106,7 +106,8 @@ def _redundancy(means: Array, slopes: Array, pixels: float) -> float:
     if (slopes > 0).mean() > 0.9:
         distinct = np.count_nonzero(np.diff(np.sort(means[:, 0] + slopes))) + 1
         share = max(share, min(1.5 * (len(means) / distinct - 1), 5))
-    return max(1.0, _PATCH_AREA * share)
+    # In a tiny image, an empty valley must still be able to count.
+    return max(1.0, min(_PATCH_AREA * share, len(means) / 36))
 
 
 @vector_kernel

@@ -106,6 +106,14 @@ class CellSample:
         return found
 
 
+def probe(
+    raster: Raster, texture: Texture, sample: Sample, progress: Progress
+) -> CellSample:
+    """The cells of a few windows: enough to judge an image, though not to fit it."""
+    windows = _windows(raster, sample.points, _PROBE_PIXELS, count=16)
+    return CellSample.read(raster, texture, windows, progress)
+
+
 def is_needed(
     raster: Raster, texture: Texture, sample: Sample, points: Points, progress: Progress
 ) -> bool:
@@ -118,8 +126,7 @@ def is_needed(
     most = min(_COHERENT_VALUES, 10 * grain)
     if grain < _LEAST_GRAIN or _coherence(raster, sample, points) >= most:
         return False
-    windows = _windows(raster, sample.points, _PROBE_PIXELS, count=16)
-    cells = CellSample.read(raster, texture, windows, progress)
+    cells = probe(raster, texture, sample, progress)
     planes = cells.smoothed(cells.values, _PROBE_SIGMA / (1 + raster.is_volume))
     of_values = cells.coherent_axes(planes[: texture.n_means])[1][0]
     of_energies = cells.coherent_axes(planes[texture.n_means :])[1][0]
