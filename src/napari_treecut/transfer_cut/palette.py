@@ -61,13 +61,8 @@ class Palette:
         if rescale:
             scaling = _one_scale(own) if self.keeps_rgb else own
             return replace(self, scaling=scaling, bits=raster.bits)
-        # An 8-bit image would all fit the darkest class of a 16-bit model.
-        theirs, ours = (np.abs([s.low, s.high]).max() for s in (own, self.scaling))
-        if raster.bits != self.bits and not ours / 4 <= theirs <= 4 * ours:
-            raise ValueError(
-                f"The image's values reach {theirs:g} and the model's {ours:g}, in "
-                "another bit depth or unit: pass rescale=True (--rescale)."
-            )
+        if raster.bits != self.bits:
+            self.scaling.refuse_other_depth(own)
         return self
 
     @property

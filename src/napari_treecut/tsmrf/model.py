@@ -26,7 +26,6 @@ from napari_treecut.tsmrf.texture_fit import probe
 MISFIT = 50.0
 """The squared Mahalanobis distance, beyond two per component, that fits no class."""
 
-_OTHER_RANGE = 4.0
 _CONFIDENCE_PULL = PULL / 2
 
 
@@ -96,7 +95,8 @@ class TreeModel:
                 model = model._with_scaling(scaling, raster.bits)
             if self.partial:
                 return model
-            model._refuse_other_depth(scaling, raster)
+            if raster.bits != model.bits:
+                self._input.scaling.refuse_other_depth(scaling)
             if model.texture:
                 cells = probe(raster, model.texture, sample, progress.part(1, 1))
                 features = self.features(cells.values[:, cells.valid])
@@ -106,7 +106,7 @@ class TreeModel:
                 features
             ):
                 cause = "most of its pixels fit no class"
-                raise ValueError(_misfit_message(scaling, self._input.scaling, cause))
+                raise self._input.scaling.refusal(scaling, cause)
             return model
 
     def to_arrays(self) -> dict[str, Array]:
@@ -146,17 +146,6 @@ class TreeModel:
             )
         return replace(self, features=features, bits=bits)
 
-    def _refuse_other_depth(self, found: Scaling, raster: Raster) -> None:
-        """An 8-bit image would all fit the darkest class of a 16-bit model."""
-        fitted = self._input.scaling
-        ranges = [
-            np.abs([scaling.low, scaling.high]).max() for scaling in (found, fitted)
-        ]
-        if raster.bits != self.bits and max(ranges) > _OTHER_RANGE * min(ranges):
-            raise ValueError(
-                _misfit_message(found, fitted, "it has another bit depth or unit")
-            )
-
     def _lit(self, sample: Sample, raster: Raster) -> tuple[Self, Array]:
         """With the light of another image; and its sampled pixels, under even light."""
         points = Points.of(sample, self.features(sample.values))
@@ -164,12 +153,3 @@ class TreeModel:
         if self.evens_light:
             described = described.under_even_light(raster)
         return replace(self, light=described.light), described.points.pixels.T
-
-
-def _misfit_message(found: Scaling, fitted: Scaling, cause: str) -> str:
-    own, other = (f"{s.low.min():.6g} to {s.high.max():.6g}" for s in (found, fitted))
-    return (
-        f"The model does not suit this image: {cause}. Its values run from {own}, and "
-        f"the model's from {other}. If only the bit depth, unit or exposure differs, "
-        "pass rescale=True (--rescale)."
-    )
