@@ -8,12 +8,12 @@ DATA holds bsds300/ and scenes/. The table of scaling is made only if asked for.
 import argparse
 import itertools
 import json
-import time
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import peers
+from harness import timed
 from skimage import graph, segmentation
 from tcut_berkeley import grey, noisy, photographs
 
@@ -32,12 +32,6 @@ def table(header, rows):
             " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in row),
             "|",
         )
-
-
-def seconds(function, *arguments, **keywords):
-    start = time.perf_counter()
-    function(*arguments, **keywords)
-    return time.perf_counter() - start
 
 
 def tcut(image, **options):
@@ -97,7 +91,7 @@ def speed(data):
     images, times = [image for image, _ in pairs], {}
     for name, method in methods.items():
         method(images[0])
-        times[name] = np.mean([seconds(method, image) for image in images])
+        times[name] = np.mean([timed(method, image)[1] for image in images])
     cut, merging = times["SLIC and normalized cut"], times["felzenszwalb"]
     table(
         ("481×321 RGB", "seconds", "× normalized cut's speed", "× felzenszwalb's"),
@@ -140,7 +134,7 @@ def scaling(data):
     rows = []
     for side in (1, 3, 6, 12, 18):
         mosaic = np.tile(image, (side, side, 1))
-        taken = seconds(lambda: tcut(mosaic).labels)  # noqa: B023
+        taken = timed(lambda: tcut(mosaic).labels)[1]  # noqa: B023
         tracemalloc.start()
         tcut(mosaic).labels  # noqa: B018
         peak = tracemalloc.get_traced_memory()[1] // 2**20

@@ -48,10 +48,8 @@ class Paint:
         """Onto the leaves of a window, or of every ``step``-th pixel of it."""
         if not len(self.leaves):
             return
-        offsets = self.points[1:] - np.array(window.start)[:, None]
-        inside = (offsets >= 0) & (offsets < np.array(window.shape)[:, None])
-        here = inside.all(axis=0) & (self.points[0] == window.frame)
-        leaves[*offsets[:, here] // np.array(step)[:, None]] = self.leaves[here]
+        here, index = window.locate(self.points, step)
+        leaves[*index] = self.leaves[here]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,15 +95,17 @@ class Labeller:
     ) -> Array:
         """The product of the stages' confidence in the classes of a cut."""
         owners = hierarchy.owners(count)
+        # A leaf that was divided across classes counts as a class of its own.
+        classes = np.where(owners > 0, owners, np.arange(len(owners))).astype(np.int32)
         sure = block.valid.astype(np.float32)
         # From the last stage back, each turns its pixels into the leaf that it divided.
         for stage in reversed(self.stages):
-            classes = np.where(owners[stage.ids] > 0, owners[stage.ids], stage.ids)
-            inside = np.isin(leaves, stage.ids[1:])
-            shown = np.where(owners[leaves] > 0, owners[leaves], leaves)
-            shown = np.where(inside, shown, 0).astype(np.int32)
+            of_stage = np.zeros_like(classes)
+            of_stage[stage.ids] = classes[stage.ids]
+            shown = of_stage[leaves]
+            inside = shown > 0
             own = stage.restricted(block, inside)
-            factor = stage.model.confidence(own, shown, classes.astype(np.int32))
+            factor = stage.model.confidence(own, shown, classes[stage.ids])
             sure *= np.where(inside, factor, np.float32(1))
             if stage.within:
                 leaves = np.where(inside, stage.within, leaves)

@@ -49,6 +49,13 @@ class Window:
     def strided_shape(self, step: Triple) -> Triple:
         return tuple(len(span) for span in map(range, self.start, self.stop, step))
 
+    def locate(self, points: Array, step: Triple) -> tuple[Array, Array]:
+        """Which TZYX points it holds, and their ZYX indices in cells of ``step``."""
+        offsets = points[1:] - np.array(self.start)[:, None]
+        inside = (offsets >= 0) & (offsets < np.array(self.shape)[:, None])
+        here = inside.all(axis=0) & (points[0] == self.frame)
+        return here, offsets[:, here] // np.array(step)[:, None]
+
     def on_lattice(self, first: Triple, step: Triple) -> "Window":
         """Starting at its first pixel of a lattice. It may then be empty."""
         edges = zip(self.start, self.stop, first, step, strict=True)

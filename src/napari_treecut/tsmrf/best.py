@@ -10,7 +10,7 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.tsmrf import steering
 from napari_treecut.tsmrf.classes import find_classes, with_count
-from napari_treecut.tsmrf.description import describe
+from napari_treecut.tsmrf.description import Description, describe
 from napari_treecut.tsmrf.model import TreeModel
 from napari_treecut.tsmrf.rare import with_rare_classes
 from napari_treecut.tsmrf.sample import Sample
@@ -55,7 +55,7 @@ def fit(
         )
         if len(classes) == 1 and described.light:
             # The shading is all there is, so it is what a higher count should divide.
-            described = replace(described, light=None).of_other(described.sample)
+            described = Description.of(described.sample, described.features)
 
     found_count, wanted = len(classes), options.n_classes or 0
     if wanted > found_count and not scribbles:

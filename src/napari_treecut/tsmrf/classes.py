@@ -11,7 +11,7 @@ from napari_treecut.tsmrf.gaussians import Gaussians, Moments
 from napari_treecut.tsmrf.linear import argmax, transform
 from napari_treecut.tsmrf.modes import keep_modes, valley
 from napari_treecut.tsmrf.points import Points
-from napari_treecut.tsmrf.splitting import grow, propose
+from napari_treecut.tsmrf.splitting import grow, propose, without_gaps
 
 OVERSPLIT = 32
 """The groups among which modes are sought, and so the most that can be found."""
@@ -143,7 +143,7 @@ def refine(points: Points, labels: Array, rounds: int, *, lloyd: bool = False) -
         spread = Gaussians.shrunk(moments, share=1).covariances[0]
         axes = moments.means if lloyd else moments.means @ np.linalg.inv(spread)
         labels = argmax(transform(axes, -np.vecdot(axes, moments.means) / 2, columns))
-        labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+        labels = without_gaps(labels)
     return labels
 
 

@@ -24,28 +24,27 @@ class Description:
     texture: Texture | None = None
 
     @classmethod
-    def of(cls, sample: Sample) -> "Description":
-        features = Features.fit(sample)
+    def of(cls, sample: Sample, features: Features | None = None) -> "Description":
+        """In the given features, or else in those that it fits."""
+        features = features or Features.fit(sample)
         return cls(sample, features, Points.of(sample, features(sample.values)))
 
     def under_even_light(self, raster: Raster) -> "Description":
         places = self.sample.points[1:]
-        light = illumination.estimate(self.points, places, raster.shape[1:])
-        if light is None:
-            return self
-        return replace(
-            self, points=self.points.corrected(*light.at(places)), light=light
-        )
+        return self._under(illumination.estimate(self.points, places, raster.shape[1:]))
 
     def weighted(self, weights: Array) -> "Description":
         return replace(self, points=replace(self.points, weights=weights))
 
     def of_other(self, sample: Sample) -> "Description":
         """Another sample of the same raster, in the same coordinates."""
-        points = Points.of(sample, self.features(sample.values))
-        if self.light:
-            points = points.corrected(*self.light.at(sample.points[1:]))
-        return replace(self, sample=sample, points=points)
+        return self.of(sample, self.features)._under(self.light)
+
+    def _under(self, light: Illumination | None) -> "Description":
+        if light is None:
+            return self
+        points = self.points.corrected(*light.at(self.sample.points[1:]))
+        return replace(self, points=points, light=light)
 
 
 def describe(

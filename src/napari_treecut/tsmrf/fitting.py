@@ -10,9 +10,9 @@ from napari_treecut.core.scaling import Scaling
 from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.tsmrf import best, paper
 from napari_treecut.tsmrf.classes import Classes
+from napari_treecut.tsmrf.description import Description
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.model import TreeModel
-from napari_treecut.tsmrf.points import Points
 from napari_treecut.tsmrf.sample import draw
 from napari_treecut.tsmrf.trees import tree_field
 
@@ -50,7 +50,7 @@ def divide(raster: Raster, parts: int, progress: Progress, whole: Raster) -> Fit
         scaling = Scaling.fit(draw(whole, 0, progress.part(0, 0.3)).despeckled())
         sample = draw(raster, 0, progress.part(0.3, 1))
         features = Features.fit(sample, scaling)
-        points = Points.of(sample, features(sample.values))
+        points = Description.of(sample, features).points
         one = Classes.of(points, np.zeros(len(points), np.intp), [0])
         tree, field = tree_field(points, one, parts, binary=True)
     model = TreeModel(features, field, raster.spacing, raster.bits, partial=True)

@@ -18,7 +18,6 @@ from napari_treecut.tsmrf.description import Description
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.field import PULL, TreeField
 from napari_treecut.tsmrf.illumination import Illumination
-from napari_treecut.tsmrf.points import Points
 from napari_treecut.tsmrf.sample import Sample, draw
 from napari_treecut.tsmrf.texture import Texture
 from napari_treecut.tsmrf.texture_fit import probe
@@ -148,8 +147,7 @@ class TreeModel:
 
     def _lit(self, sample: Sample, raster: Raster) -> tuple[Self, Array]:
         """With the light of another image; and its sampled pixels, under even light."""
-        points = Points.of(sample, self.features(sample.values))
-        described = Description(sample, self.features, points)
+        described = Description.of(sample, self.features)
         if self.evens_light:
             described = described.under_even_light(raster)
         return replace(self, light=described.light), described.points.pixels.T

@@ -21,7 +21,7 @@ from napari_treecut.tsmrf.field import PULL, TreeField
 from napari_treecut.tsmrf.gaussians import Gaussians, Moments
 from napari_treecut.tsmrf.model import TreeModel
 from napari_treecut.tsmrf.sample import Sample
-from napari_treecut.tsmrf.splitting import Split, propose
+from napari_treecut.tsmrf.splitting import Split, propose, without_gaps
 from napari_treecut.tsmrf.trees import agglomerate, hierarchy_of, leaf_members
 from napari_treecut.tsmrf.windows import window_shape, windows_at
 
@@ -103,7 +103,7 @@ def try_split(
     nodes[members] = 1
     labels, changed = first_labels(pixels), 1.0
     for done in range(_ROUNDS + 1):
-        labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+        labels = without_gaps(labels)
         if not labels.any():
             return None
         children = Moments.of(pixels, labels, labels.max() + 1, ones)

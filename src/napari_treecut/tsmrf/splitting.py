@@ -62,6 +62,11 @@ def grow(
     return labels, splits
 
 
+def without_gaps(labels: Array) -> Array:
+    """Groups numbered from 0 again, after some have emptied."""
+    return np.asarray((np.cumsum(np.bincount(labels) > 0) - 1)[labels])
+
+
 def propose(values: Array, weights: Array, members: Array) -> Proposal:
     upper = np.zeros(len(members), bool)
     gain, low, high = two_means(values, weights, members, upper)

@@ -98,10 +98,7 @@ class CellSample:
         """The flat index of the cell at each TZYX point, or -1."""
         found = np.full(points.shape[1], -1)
         for index, window in enumerate(self.windows):
-            offsets = points[1:] - np.array(window.start)[:, None]
-            inside = (offsets >= 0) & (offsets < np.array(window.shape)[:, None])
-            here = inside.all(axis=0) & (points[0] == window.frame)
-            cells = offsets[:, here] // np.array(texture.cell)[:, None]
+            here, cells = window.locate(points, texture.cell)
             found[here] = np.ravel_multi_index((index, *cells), self.valid.shape)
         return found
 
