@@ -184,6 +184,22 @@ def test_only_a_zarr_replaces_a_folder_and_only_a_zarr_one(tmp_path):
         write_labels(tmp_path / "notes.zarr", labels, on_map((20, 30)), CLASSES, True)
 
 
+def test_a_late_write_does_not_bring_a_failed_zarr_back(tmp_path, monkeypatch):
+    groups = []
+
+    def fail(group, *_, **__):
+        groups.append(group)
+        raise Cancelled
+
+    with monkeypatch.context() as patch:
+        patch.setattr(zarr.Group, "create_array", fail)
+        with pytest.raises(Cancelled):
+            write_labels(tmp_path / "a.zarr", patches(9, 9), on_map((9, 9)), CLASSES)
+    with pytest.raises(FileNotFoundError):
+        groups[0].create_array("0", shape=(9, 9), dtype="uint8")
+    assert not list(tmp_path.iterdir())
+
+
 def test_ome_zarr_passes_the_specifications_validator(tmp_path):
     import ngff_zarr
 

@@ -104,6 +104,7 @@ def _spare_name(target: Path, suffix: str) -> Path:
 
 def _remove(path: Path) -> None:
     if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
+        # Renamed first, so that a late write cannot add to it while it is emptied.
+        shutil.rmtree(path.rename(_spare_name(path, "partial")), ignore_errors=True)
     elif path.exists():
         path.unlink()

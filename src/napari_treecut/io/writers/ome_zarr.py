@@ -1,11 +1,14 @@
 """Labels as OME-Zarr 0.5. Whoever computes a chunk also writes it."""
 
+import asyncio
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import zarr
+from zarr.abc.buffer import Buffer
+from zarr.storage import LocalStore
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.progress import Progress
@@ -18,6 +21,26 @@ from napari_treecut.io.writers.job import Job
 _LABELLING_SHARE = 0.9
 
 
+class _Folder(LocalStore):
+    """A store whose writes never make its root.
+
+    When one write fails, zarr and a cluster let the others run on. They must not
+    bring back the folder that was removed after the failure.
+    """
+
+    def set_sync(self, key: str, value: Buffer) -> None:
+        for folder in reversed(Path(key).parents[:-1]):
+            (self.root / folder).mkdir(exist_ok=True)
+        (self.root / key).write_bytes(value.as_buffer_like())
+
+    async def set(self, key: str, value: Buffer) -> None:
+        await asyncio.to_thread(self.set_sync, key, value)
+
+    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
+        if not await self.exists(key):
+            await self.set(key, value)
+
+
 def write_ome_zarr(path: Path, job: Job) -> None:
     job = job.in_standard_order()
     shapes = job.level_shapes()
@@ -26,7 +49,7 @@ def write_ome_zarr(path: Path, job: Job) -> None:
         # Two workers must never write to one chunk of the file.
         chunks = job.labels.chunksize
         job = replace(job, labels=job.labels.rechunk(chunks))
-    group = zarr.create_group(path, zarr_format=3)
+    group = zarr.create_group(_Folder(path), zarr_format=3)
     levels = [
         group.create_array(
             str(level),
