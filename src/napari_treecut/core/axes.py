@@ -74,11 +74,18 @@ def axis_letter(name: object) -> str | None:
     return _DIMENSION_LETTERS.get(str(name).lower())
 
 
+def could_be_bands(length: int, plane: Sequence[int]) -> bool:
+    """Whether an axis is short enough for channels, beside these sides."""
+    return length <= _FEW_BANDS and 4 * length < min(plane)
+
+
 def _is_xarray(source: Any) -> bool:
     return hasattr(source, "dims") and hasattr(source, "coords")
 
 
 def _from_xarray(array: Any) -> Image:
+    if hasattr(array, "data_vars"):
+        array = array.to_dataarray()
     letters = [axis_letter(name) or "?" for name in array.dims]
     named = [letter for letter in letters if letter != "?"]
     free = [letter for letter in "ZYX" if letter not in named]
@@ -153,7 +160,7 @@ def _refuse_if_ambiguous(shape: tuple[int, ...]) -> None:
     if len(shape) != 3:
         return
     for axis, others in ((-1, shape[:2]), (0, shape[1:])):
-        if 1 < shape[axis] <= _FEW_BANDS and 4 * shape[axis] < min(others):
+        if shape[axis] > 1 and could_be_bands(shape[axis], others):
             raise ValueError(
                 f"The {shape[axis]} planes of an image of shape {shape} could be "
                 f"channels or slices: pass channel_axis={axis} for channels, "
@@ -184,7 +191,7 @@ def _check_axes(image: Image) -> None:
             f"The axes {axes!r} do not fit an image of shape {shape}: "
             "give one letter of TCZYX for each axis."
         )
-    channels = shape[axes.index("C")] if "C" in axes else 1
+    channels = image.n_channels
     if channels > MAX_CHANNELS:
         raise ValueError(
             f"The image has {channels} channels, and the limit is {MAX_CHANNELS}: "

@@ -67,6 +67,10 @@ class Image:
     rgb: bool | None = None
     """Whether the channels are red, green and blue; ``None`` if nothing says."""
     name: str = ""
+    files: tuple[str, ...] = ()
+    """Those that it was read from, which no export may replace."""
+    picked: tuple[tuple[int, ...], int] | None = None
+    """If its channels were picked from more: their indices, and of how many."""
 
     def __repr__(self) -> str:
         return f"<Image {self.name!r}: {self.axes} {self.shape}, {self.dtype}>"
@@ -82,3 +86,7 @@ class Image:
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.data.dtype
+
+    @property
+    def n_channels(self) -> int:
+        return self.shape[self.axes.index("C")] if "C" in self.axes else 1

@@ -32,7 +32,7 @@ def check_outputs(
         for folder in Path(path).resolve().parents
     }
     sources.pop(None, None)
-    for path in map(Path, paths):
+    for path in (Path(each).expanduser() for each in paths):
         places = [_identity(place) for place in (path, *path.resolve().parents)]
         touched = [sources[place] for place in places if place in sources]
         if touched or (places[0] and places[0] in around):
@@ -57,7 +57,7 @@ def written_safely(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
     be taken for a result. Any error, or Ctrl-C, removes it.
     """
     check_output(path, overwrite)
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     partial = _spare_name(target, "partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_treecut.core.image import Sliceable
+from napari_treecut.core.image import Image, Sliceable
 from napari_treecut.core.progress import Progress, ProgressCallback
 from napari_treecut.metrics.contingency import count_pairs
 from napari_treecut.metrics.scores import Comparison, Ignore, Scores
@@ -83,6 +83,7 @@ def _holds_images(items: list[Any] | tuple[Any, ...], result: Sliceable) -> bool
 
 def _label_image(source: Any, name: str) -> Sliceable:
     image = getattr(source, "labels", source)
+    image = image.data if isinstance(image, Image) else image
     is_array = isinstance(getattr(image, "dtype", None), np.dtype)
     checked: Sliceable = image if is_array else np.asarray(image)
     if checked.dtype.kind not in "biuf" or not checked.shape:
