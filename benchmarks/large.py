@@ -158,7 +158,7 @@ def seams(tile, image):
 
 
 def cluster(tile, image):
-    """Single-threaded worker processes on this machine, writing OME-Zarr."""
+    """Single-threaded worker processes, writing OME-Zarr: the median of three runs."""
     yield from cluster_rows(image)
 
 

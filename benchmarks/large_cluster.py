@@ -5,15 +5,18 @@ import tempfile
 import time
 from pathlib import Path
 
+import dask.array
 import numpy as np
 from distributed import Client, LocalCluster
 
 import napari_treecut as tc
 
 _FRAMES = 300
+_RUNS = 3
 
 
 def cluster_rows(image):
+    _warm_up(image)
     one, two = _measure(image, workers=1), _measure(image, workers=2)
     yield "", "1 worker", "2 workers", "ratio"
     for name in one["costs"]:
@@ -35,30 +38,37 @@ def _measure(image, workers):
         ) as cluster,
         Client(cluster) as client,
     ):
-        client.run(_warm_up, image)
-        _warm_up(image)
-        start = _clocks(client)
-        result = tc.tsmrf_k(tc.read(image, lazy=True))
-        fitted = _clocks(client)
-        result.export(output)
-        written = _clocks(client)
-        overhead = _cost_of_a_task(result, image, client)
+        # The first run also imports the libraries and loads the kernels in each worker.
+        runs = [_run(image, output, client) for _ in range(1 + _RUNS)]
+        result = runs[-1][0]
+        overhead = _cost_of_a_chunk(result, image, client)
     labels = np.asarray(tc.read_labels(output))
     shutil.rmtree(output)
-    fit, write = fitted - start, written - fitted
+    first, *later = (np.array(clocks) for _, *clocks in runs)
+    later.sort(key=lambda run: run[:, 0].sum())
+    fit, write = later[_RUNS // 2]
     per_chunk = 1000 * write / result.labels.npartitions
     costs = {
         "all, s": fit[0] + write[0],
+        "all, on workers that have just started, s": first[:, 0].sum(),
         "survey and fit, s": fit[0],
         "label and write, s": write[0],
         "survey and fit: CPU of client and scheduler, s": fit[1],
         "each chunk: CPU of the workers, ms": per_chunk[2],
-        "each task: CPU of client and scheduler, ms": 1000 * overhead[1],
+        "each chunk: CPU of client and scheduler, ms": 1000 * overhead[1],
     }
     return {"costs": costs, "labels": labels}
 
 
-def _cost_of_a_task(result, image, client):
+def _run(image, output, client):
+    start = _clocks(client)
+    result = tc.tsmrf_k(tc.read(image, lazy=True))
+    fitted = _clocks(client)
+    result.export(output, overwrite=True)
+    return result, fitted - start, _clocks(client) - fitted
+
+
+def _cost_of_a_chunk(result, image, client):
     """From frames so small that labelling one costs next to nothing."""
     path, corner = (
         image.with_name("frames.npy"),
@@ -78,7 +88,7 @@ def _clocks(client):
 
 
 def _warm_up(image):
-    """Import the libraries and load the kernels, as a running worker has."""
-    corner = tc.read(image, lazy=True).data[:, :256, :256]
+    """Or the client's own start would count against the first cluster alone."""
+    corner = dask.array.from_array(tc.read(image, lazy=True).data[:, :256, :256])
     with tempfile.TemporaryDirectory() as folder:
         tc.tsmrf_k(corner, channel_axis=0).export(Path(folder, "corner.ome.zarr"))

@@ -8,10 +8,13 @@ import dask.array
 import numpy as np
 import pytest
 import tifffile
-from distributed import Client, LocalCluster, get_task_stream, wait
+from distributed import Client, Event, LocalCluster, get_task_stream, get_worker, wait
 
 import napari_treecut as tc
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.remote import _batches
 from napari_treecut.core.workers import active_client
+from napari_treecut.io.blocks import for_each_block
 from napari_treecut.tiling.cluster import connected
 
 
@@ -70,6 +73,41 @@ def test_a_cancelled_survey_leaves_no_work_behind(address):
             assert time.monotonic() < deadline
             time.sleep(0.05)
     assert len(stream.data) < endless.npartitions / 2
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_no_worker_writes_once_a_stopped_pass_returns(address, tmp_path, fails):
+    def write(window, block):
+        begun, stopping = Event(f"begun-{tmp_path}"), Event(f"stopping-{tmp_path}")
+        if get_worker().address == quick:
+            assert begun.wait(60)
+            if fails:
+                raise OSError("The disk is full.")
+            return
+        begun.set()
+        # Still at work when the client stops the pass.
+        stopping.wait(1)
+        (tmp_path / str(window[0].start)).touch()
+
+    labels = dask.array.zeros((4000, 10), np.uint8, chunks=10)
+    with Client(address) as client:
+        quick = min(client.nthreads())
+        with pytest.raises(OSError if fails else tc.Cancelled):
+            for_each_block(labels, write, id, Progress(lambda done: done == 0))
+        written = set(tmp_path.iterdir())
+        Event(f"stopping-{tmp_path}").set()
+        # With one thread each, the workers have then ended all earlier tasks.
+        wait([client.submit(id, w, workers=w) for w in client.nthreads()])
+    assert written
+    assert set(tmp_path.iterdir()) == written
+
+
+def test_batches_shrink_to_one_chunk_for_each_thread():
+    batches = list(_batches(range(121), threads=2, largest=8))
+    sizes = [len(batch) for batch in batches]
+    assert [call for batch in batches for call in batch] == list(range(121))
+    assert sizes == sorted(sizes, reverse=True)
+    assert (sizes[0], sizes[-4:]) == (8, [1] * 4)
 
 
 def test_a_run_outlives_a_worker_that_is_killed(address, scene, lazy, tmp_path, caplog):

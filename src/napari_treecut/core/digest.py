@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from napari_treecut.core.cleaning import as_float
 from napari_treecut.core.excerpt import Excerpt, gather_lazily, piece_shape
@@ -155,7 +156,7 @@ def _streamed(raster: Raster, progress: Progress) -> Digest:
     layout = Layout.anchored(raster, step)
     sketch, boxes = Sketch.empty(raster, step), Boxes.empty(raster, layout)
     windows = raster.pieces(piece_shape(raster, _PIECE_PIXELS))
-    work = partial(_extract, step, layout)
+    work = partial(_extract, step, layout, compact_dtype(raster))
     for lattice, parts in map_windows(work, raster, windows, progress):
         sketch.fill(lattice)
         boxes.fill(parts)
@@ -163,10 +164,15 @@ def _streamed(raster: Raster, progress: Progress) -> Digest:
 
 
 def _extract(
-    step: Triple, layout: Layout, window: Window, pixels: Excerpt
+    step: Triple, layout: Layout, dtype: DTypeLike, window: Window, pixels: Excerpt
 ) -> tuple[Block, dict[int, Block]]:
+    def compact(block: Block) -> Block:
+        """A cluster sends all of it through the scheduler."""
+        return replace(block, values=block.values.astype(dtype, copy=False))
+
     lattice = pixels.read(window.on_lattice(_ORIGIN, step), step)
-    return lattice, _box_parts(layout, window, pixels)
+    parts = _box_parts(layout, window, pixels)
+    return compact(lattice), {box: compact(part) for box, part in parts.items()}
 
 
 def _box_parts(layout: Layout, window: Window, pixels: Excerpt) -> dict[int, Block]:

@@ -1,6 +1,7 @@
 """Dask graphs with one task for each window of a raster."""
 
 import itertools
+import uuid
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,14 +9,18 @@ from typing import Any
 
 import dask.array
 import numpy as np
+from dask import threaded
 from dask.array.chunk import getitem
+from dask.array.optimization import optimize
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.optimization import cull
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 
 from napari_treecut.core.allocator import reuse_freed_memory
 from napari_treecut.core.excerpt import Excerpt, Work
 from napari_treecut.core.image import Array
 from napari_treecut.core.raster import Key, Raster
+from napari_treecut.core.threads import thread_count
 from napari_treecut.core.tiles import Triple, Window
 
 
@@ -56,6 +61,51 @@ def window_graph(
         graph[key] = Task(key, _Plan.run, TaskRef(shared), window, outer, List(*given))
     arrays = [source.array for source in inputs.values()]
     return HighLevelGraph.from_collections(name, graph, dependencies=arrays)
+
+
+def excerpt_graph(
+    raster: Raster, windows: Sequence[Window]
+) -> tuple[HighLevelGraph, dict[Hashable, Window]]:
+    """A graph that reads each window, and the windows by their keys in it."""
+    name = f"excerpt-{uuid.uuid4().hex}"
+    keyed: dict[Hashable, Window] = {(name, i): w for i, w in enumerate(windows)}
+    return window_graph(name, _as_read, raster, keyed, margin=(0, 0, 0)), keyed
+
+
+def _as_read(window: Window, pixels: Excerpt) -> Excerpt:
+    return pixels
+
+
+@dataclass(frozen=True, eq=False)
+class FusedGraph:
+    """Some keys of a graph, each as one task that can be part of another."""
+
+    graph: dict[Any, Any]
+    tasks: dict[Hashable, Any]
+
+    @classmethod
+    def of(cls, graph: Any, keys: list[Hashable]) -> "FusedGraph":
+        nodes = dict(optimize(graph, keys))
+
+        def task(key: Any) -> Any:
+            node = nodes.get(key)
+            if isinstance(node, Alias):
+                node = nodes.get(node.target)
+            return node if isinstance(node, Task) else Alias(key)
+
+        return cls(nodes, {key: task(key) for key in keys})
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether the tasks need only what all of them need, such as a model."""
+        return len({task.dependencies for task in self.tasks.values()}) == 1
+
+    def inputs(self, keys: Sequence[Hashable]) -> dict[Any, Any]:
+        """Compute here what the tasks of some keys need."""
+        needed = list({need for key in keys for need in self.tasks[key].dependencies})
+        graph, _ = cull(self.graph, needed)
+        values = threaded.get(graph, needed, num_workers=thread_count())
+        return dict(zip(needed, values, strict=True))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
@@ -54,7 +54,9 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, _POOL_NAME)
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def thread_map(
+    function: Callable[[T], R], items: Iterable[T]
+) -> Generator[R, None, None]:
     """Map on all cores and yield in order. Leaving early drops the work not begun."""
     items = list(items)
     nested = threading.current_thread().name.startswith(_POOL_NAME)

@@ -1,22 +1,20 @@
-"""One pass over a raster: on the active dask cluster, or on this machine's threads."""
+"""One pass over an image: on the active dask cluster, or on this machine's threads."""
 
 import sys
-import time
-import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
 from napari_treecut.core.excerpt import Excerpt, Work
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
-from napari_treecut.core.threads import thread_map
+from napari_treecut.core.threads import thread_count, thread_map
 from napari_treecut.core.tiles import Window
 
+P = TypeVar("P")
 R = TypeVar("R")
 
-# Polled, so that a run can be cancelled while no worker delivers.
-_POLL_SECONDS = 0.05
+_LEAST_BATCH = 32
 
 
 def active_client() -> Any:
@@ -29,46 +27,55 @@ def active_client() -> Any:
         return None
 
 
+def map_here(
+    work: Callable[[P], R], places: Sequence[P], progress: Progress
+) -> Generator[R, None, None]:
+    """On this machine's threads. Once it is closed, none of them is at work."""
+    with closing(thread_map(work, places)) as results:
+        yield from progress.track(results, len(places))
+
+
 def map_windows(
     work: Work[R], raster: Raster, windows: Sequence[Window], progress: Progress
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """The result of ``work`` for each window, in any order."""
-    client = active_client()
-    if client is not None and raster.is_lazy and len(windows) > 1:
-        return _on_cluster(work, raster, windows, progress, client)
-    return _on_threads(work, raster, windows, progress)
+    if active_client() is None or not raster.is_lazy or len(windows) < 2:
+        return map_here(lambda w: work(w, Excerpt.fetch(raster, w)), windows, progress)
+    from napari_treecut.core.graphs import excerpt_graph
+
+    return map_graph("survey", work, *excerpt_graph(raster, windows), progress)
 
 
-def _on_threads(
-    work: Work[R], raster: Raster, windows: Sequence[Window], progress: Progress
-) -> Iterator[R]:
-    results: Any = thread_map(lambda w: work(w, Excerpt.fetch(raster, w)), windows)
-    with closing(results):
-        yield from progress.track(results, len(windows))
-
-
-def _on_cluster(
-    work: Work[R],
-    raster: Raster,
-    windows: Sequence[Window],
+def map_graph(
+    verb: str,
+    work: Callable[[P, Any], R],
+    graph: Any,
+    places: Mapping[Hashable, P],
     progress: Progress,
-    client: Any,
-) -> Iterator[R]:
-    from distributed import as_completed
+) -> Generator[R, None, None]:
+    """``work`` on each place and the value of its key in a dask graph, in any order.
 
-    from napari_treecut.core.graphs import window_graph
+    Each value is dropped when ``work`` returns, and never travels between workers.
+    Once the generator is closed, no call of ``work`` runs or begins.
+    """
+    from napari_treecut.core.graphs import FusedGraph
 
-    name = f"survey-{uuid.uuid4().hex}"
-    keyed: dict[Any, Window] = {(name, i): w for i, w in enumerate(windows)}
-    graph = window_graph(name, work, raster, keyed, margin=(0, 0, 0))
-    waiting = as_completed(client.get(graph, list(keyed), sync=False))
-    done = 0
-    try:
-        while done < len(windows):
-            progress(done / len(windows))
-            time.sleep(_POLL_SECONDS)
-            ready = waiting.next_batch(block=False)
-            yield from client.gather(ready)
-            done += len(ready)
-    finally:
-        client.cancel(list(waiting.futures))
+    fused = FusedGraph.of(graph, list(places))
+    if (client := active_client()) is not None:
+        from napari_treecut.core.remote import map_on_cluster
+
+        yield from map_on_cluster(client, verb, work, fused, places, progress)
+        return
+
+    def run(key: Hashable) -> R:
+        return work(places[key], fused.tasks[key](inputs))
+
+    keys = list(places)
+    # Neighbours may draw on the same chunks of a dask image: those are read together.
+    size = len(keys) if fused.is_independent else max(_LEAST_BATCH, 4 * thread_count())
+    for start in range(0, len(keys), size):
+        batch = keys[start : start + size]
+        inputs = fused.inputs(batch)
+        share = progress.part(start / len(keys), (start + len(batch)) / len(keys))
+        yield from map_here(run, batch, share)
+        inputs.clear()
