@@ -7,6 +7,7 @@ from scipy.cluster import hierarchy
 from skimage import color, data, measure, segmentation
 from sklearn.metrics import adjusted_rand_score
 
+from napari_treecut.core.forests import connect
 from napari_treecut.core.progress import SILENT
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut import grouping, mean_shift, similarity
@@ -15,7 +16,6 @@ from napari_treecut.transfer_cut.clustering import k_means, ward_tree
 from napari_treecut.transfer_cut.colour_spaces import convert
 from napari_treecut.transfer_cut.cues import CUES, border_cues, image_cues
 from napari_treecut.transfer_cut.felzenszwalb import felzenszwalb_layers
-from napari_treecut.transfer_cut.forests import connect
 from napari_treecut.transfer_cut.measuring import Crossings, measure_atoms, region_sums
 from napari_treecut.transfer_cut.network import fitted_networks
 from napari_treecut.transfer_cut.picture import Picture

@@ -1,108 +1,103 @@
 """``min_size``: small patches join a neighbour, at every cut of the tree at once."""
 
+import math
+from functools import partial
+
 import numpy as np
 
+from napari_treecut.core.forests import join_small, number_trees
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
-from napari_treecut.core.threads import kernel
+from napari_treecut.core.runs import Runs
+from napari_treecut.core.threads import kernel, thread_map
+from napari_treecut.core.tiles import Window
+
+_TILE_PIXELS, _TILE_DEPTH = 2**20, 100
+_UNTILED_PIXELS = 2**21
+# Larger patches would reach the rim of a tile from anywhere.
+_MOST_IN_TILES = 2**12
 
 
-def sieve(leaves: Array, hierarchy: Hierarchy, min_size: int) -> Array:
-    """A ZYX leaf map in which no patch that has a neighbour is under ``min_size``.
+def sieve(leaves: Array, hierarchy: Hierarchy, min_size: int) -> None:
+    """Change a ZYX leaf map, so that no patch that has a neighbour is under a size.
 
     Small patches join their nearest relatives first, so a patch of a class that
     is large enough stays whole, however many small leaves it consists of.
     """
-    flat = np.ascontiguousarray(leaves).reshape(-1)
-    patches: Array = np.empty(len(flat), np.int32 if len(flat) < 2**31 else np.int64)
-    count = _number_patches(flat, leaves.shape[1], leaves.shape[2], patches)
-    sizes = np.bincount(patches, minlength=count)
-    leaf_of = np.zeros(count, leaves.dtype)
-    leaf_of[patches] = flat
-    small = (sizes < min_size) & (leaf_of > 0)
-    first, second = _touching(patches.reshape(leaves.shape), small, leaf_of > 0)
-    kinship = _kinship(hierarchy, leaf_of[first], leaf_of[second])
-    order = np.lexsort((-np.maximum(sizes[first], sizes[second]), -kinship))
-    owners = _join_small(first[order], second[order], sizes, min_size)
-    sieved: Array = leaf_of[owners][patches]
-    return sieved.reshape(leaves.shape)
+    whole = Window(0, (0, 0, 0), leaves.shape)
+
+    def settle(least: int, window: Window) -> None:
+        part = np.ascontiguousarray(leaves[window.slices])
+        runs = Runs.of(part)
+        cut = runs.on_faces(
+            np.greater(window.start, 0), np.less(window.stop, whole.stop)
+        )
+        runs.paint(part, _sieved(runs, cut, hierarchy, least))
+        leaves[window.slices] = part
+
+    if leaves.size > _UNTILED_PIXELS:
+        # Tiles settle all but their rims, which leaves little to hold for the whole.
+        depth = min(len(leaves), _TILE_DEPTH)
+        side = math.isqrt(_TILE_PIXELS // depth)
+        tiles = whole.split((depth, side, side))
+        list(thread_map(partial(settle, min(min_size, _MOST_IN_TILES)), tiles))
+    settle(min(min_size, leaves.size), whole)
 
 
-def _touching(patches: Array, small: Array, valid: Array) -> tuple[Array, Array]:
-    """The pairs of valid patches that touch, and of which one is small."""
-    codes = []
-    for axis in range(3):
-        along = np.moveaxis(patches, axis, 0)
-        differ = along[:-1] != along[1:]
-        a, b = along[:-1][differ], along[1:][differ]
-        wanted = (small[a] | small[b]) & valid[a] & valid[b]
-        codes.append(a[wanted].astype(np.int64) * len(small) + b[wanted])
-    return np.divmod(np.unique(np.concatenate(codes)), len(small))
+def _sieved(runs: Runs, cut: Array, hierarchy: Hierarchy, min_size: int) -> Array:
+    """Each run's new leaf. The patches of the ``cut`` runs may go on out of sight."""
+    patches, sizes, leaf_of = _patches(runs)
+    # Such a patch acts as a large one, but what would join it waits for a wider view.
+    unknown = np.zeros(len(sizes), bool)
+    unknown[patches[cut]] = True
+    unknown &= sizes < min_size
+    sizes[unknown] = min_size
+    touching = runs.touching((sizes < min_size)[patches], alike=False)
+    pairs = np.concatenate([patches.take(batch) for batch in touching])
+    forest = -sizes
+    join_small(_in_turn(pairs, sizes, leaf_of, hierarchy, min_size), forest, min_size)
+    roots = np.flatnonzero(forest < 0)
+    number_trees(forest, np.ones(len(forest), bool))
+    joined = np.where(unknown[roots][forest], leaf_of, leaf_of[roots][forest])
+    return np.asarray(joined[patches])
 
 
-def _kinship(hierarchy: Hierarchy, a: Array, b: Array) -> Array:
-    """The class count at which each pair of leaves comes apart."""
-    rank = np.full(len(hierarchy.children), len(hierarchy.order))
-    rank[hierarchy.order] = np.arange(len(hierarchy.order))
-    return _common_rank(a.astype(np.int64), b.astype(np.int64), hierarchy.parents, rank)
+def _patches(runs: Runs) -> tuple[Array, Array, Array]:
+    """The patch of each run, and the size and the leaf of each patch."""
+    forest, every = runs.starts[:-1] - runs.starts[1:], np.ones(len(runs.values), bool)
+    for pairs in runs.touching(every, alike=True):
+        join_small(pairs, forest, math.prod(runs.shape))
+    is_root = forest < 0
+    sizes = -forest[is_root]
+    number_trees(forest, every)
+    return forest, sizes, runs.values[is_root]
+
+
+def _in_turn(
+    pairs: Array, sizes: Array, leaf_of: Array, hierarchy: Hierarchy, min_size: int
+) -> Array:
+    """The nearest relatives first, and then the larger neighbours.
+
+    Nothing that lies far off decides, so a chunk gets the order of the whole.
+    """
+    # numpy sorts short integers by their digits, which is several times as fast.
+    rank = np.zeros(len(hierarchy.children), np.min_scalar_type(hierarchy.n_leaves))
+    rank[hierarchy.order] = np.arange(len(hierarchy.order), 0, -1)
+    lack = (min_size - sizes.clip(max=min_size)).astype(np.min_scalar_type(min_size))
+    leaves, distances = leaf_of[pairs], np.empty(len(pairs), rank.dtype)
+    _distances(leaves, hierarchy.parents, rank, distances)
+    order = np.lexsort((np.add(*leaves.T), np.minimum(*lack[pairs].T), distances))
+    return pairs.take(order, axis=0)
 
 
 @kernel
-def _common_rank(a: Array, b: Array, parents: Array, rank: Array) -> Array:
-    out = np.empty(len(a), np.int64)
-    for i in range(len(a)):
-        p, q = a[i], b[i]
+def _distances(leaves: Array, parents: Array, rank: Array, out: Array) -> None:
+    """The rank of each pair's last common ancestor; the root's is the highest."""
+    for i in range(len(leaves)):
+        p, q = np.int32(leaves[i, 0]), np.int32(leaves[i, 1])
         while p != q and p and q:
-            if rank[p] >= rank[q]:
+            if rank[p] <= rank[q]:
                 p = parents[p]
             else:
                 q = parents[q]
         out[i] = rank[p]
-    return out
-
-
-@kernel
-def find_root(parents: Array, item: int) -> int:
-    """The root of an item in a union-find forest, halving the path on the way."""
-    while parents[item] != item:
-        parents[item] = parents[parents[item]]
-        item = parents[item]
-    return item
-
-
-@kernel
-def _number_patches(flat: Array, rows: int, columns: int, patches: Array) -> int:
-    for i in range(len(flat)):
-        patches[i] = i
-        row = i // columns
-        before = (
-            i - 1 if i > row * columns else -1,
-            i - columns if row % rows else -1,
-            i - rows * columns,
-        )
-        for j in before:
-            if j >= 0 and flat[j] == flat[i]:
-                p, q = find_root(patches, i), find_root(patches, j)
-                patches[max(p, q)] = min(p, q)
-    count = 0
-    for i in range(len(flat)):
-        # A pixel's parent comes before it, and so is numbered already.
-        is_root = patches[i] == i
-        patches[i] = count if is_root else patches[patches[i]]
-        count += is_root
-    return count
-
-
-@kernel
-def _join_small(first: Array, second: Array, sizes: Array, min_size: int) -> Array:
-    owners = np.arange(len(sizes))
-    for i in range(len(first)):
-        p, q = find_root(owners, first[i]), find_root(owners, second[i])
-        if p != q and min(sizes[p], sizes[q]) < min_size:
-            if sizes[q] > sizes[p]:
-                p, q = q, p
-            owners[q] = p
-            sizes[p] += sizes[q]
-    for patch in range(len(owners)):
-        owners[patch] = find_root(owners, patch)
-    return owners

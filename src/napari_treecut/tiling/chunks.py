@@ -93,7 +93,7 @@ class ChunkLabeller:
         labeller = self.labeller
         leaves = self._by_tiles(labeller.label_block, outer, pixels, labeller.dtype)
         if labeller.min_size > 1:
-            leaves = sieve(leaves, self.hierarchy, labeller.min_size)
+            sieve(leaves, self.hierarchy, labeller.min_size)
         leaves = np.ascontiguousarray(leaves[window.within(outer)])
         labeller.paint.draw(leaves, window)
         return leaves
@@ -114,7 +114,7 @@ class ChunkLabeller:
         """The leaves of any block by itself: at once, but not exact near its edges."""
         leaves = self.labeller.label_block(block)
         if (least := self.labeller.min_size // math.prod(block.step)) > 1:
-            leaves = sieve(leaves, self.hierarchy, least)
+            sieve(leaves, self.hierarchy, least)
         self.labeller.paint.draw(leaves, block.window, block.step)
         return leaves
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from napari_treecut.core.forests import join_alike, join_small, number_trees
 from napari_treecut.core.threads import thread_map
 from napari_treecut.transfer_cut.arrays import Ints
 from napari_treecut.transfer_cut.atoms import relabel
-from napari_treecut.transfer_cut.forests import join_alike, join_small, number_trees
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.spectral import MAX_SUPERPIXELS
 

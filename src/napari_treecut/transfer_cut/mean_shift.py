@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from napari_treecut.core.forests import (
+    connect,
+    join_small,
+    number_trees,
+)
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.threads import thread_map, vector_kernel
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
 from napari_treecut.transfer_cut.atoms import relabel
-from napari_treecut.transfer_cut.forests import (
-    connect,
-    join_small,
-    number_trees,
-)
 from napari_treecut.transfer_cut.measuring import Crossings, region_sums
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.solution import pooled

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_treecut.core.forests import connect
 from napari_treecut.core.image import Array
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
-from napari_treecut.transfer_cut.forests import connect
 
 
 class Solution(NamedTuple):

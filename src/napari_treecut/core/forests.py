@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from napari_treecut.core.image import Array
 from napari_treecut.core.threads import kernel
-from napari_treecut.transfer_cut.arrays import Bools, Floats, Ints
 
 
-def connect(pairs: Ints, count: int) -> Ints:
+def connect(pairs: Array, count: int) -> Array:
     """Number the sets into which some pairs join ``count`` members."""
     forest = np.full(count, -1, np.int32)
     join_small(np.ascontiguousarray(pairs, np.int32), forest, count + 1)
@@ -15,7 +15,7 @@ def connect(pairs: Ints, count: int) -> Ints:
 
 
 @kernel
-def _root(forest: Ints, member: int) -> int:
+def _root(forest: Array, member: int) -> int:
     # Unsigned indices spare numba its check for negative ones.
     root = np.uint32(member)
     while forest[root] >= 0:
@@ -26,7 +26,7 @@ def _root(forest: Ints, member: int) -> int:
 
 
 @kernel
-def _unite(forest: Ints, a: int, b: int) -> int:
+def _unite(forest: Array, a: int, b: int) -> int:
     root, other = (a, b) if forest[a] <= forest[b] else (b, a)
     forest[root] += forest[other]
     forest[other] = root
@@ -34,7 +34,7 @@ def _unite(forest: Ints, a: int, b: int) -> int:
 
 
 @kernel
-def join_small(pairs: Ints, forest: Ints, least_size: int) -> None:
+def join_small(pairs: Array, forest: Array, least_size: int) -> None:
     """Join each pair in turn if either's set has under ``least_size`` members."""
     for i in range(len(pairs)):
         a, b = _root(forest, pairs[i, 0]), _root(forest, pairs[i, 1])
@@ -43,7 +43,7 @@ def join_small(pairs: Ints, forest: Ints, least_size: int) -> None:
 
 
 @kernel
-def join_alike(pairs: Ints, weights: Floats, forest: Ints, scale: float) -> None:
+def join_alike(pairs: Array, weights: Array, forest: Array, scale: float) -> None:
     """Felzenszwalb and Huttenlocher's rule, over pairs in rising order of weight."""
     limits = np.empty(len(forest), np.float32)
     limits[:] = scale
@@ -55,7 +55,7 @@ def join_alike(pairs: Ints, weights: Floats, forest: Ints, scale: float) -> None
 
 
 @kernel
-def number_trees(forest: Ints, valid: Bools) -> int:
+def number_trees(forest: Array, valid: Array) -> int:
     """Overwrite a forest with each member's set, or -1 if not valid; count the sets."""
     count = 0
     for member in range(len(forest)):
