@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from napari_treecut.metrics import blocks, boundaries, evaluate
+from napari_treecut.metrics import blocks, boundaries, distances, evaluate
 from napari_treecut.metrics.distances import squared_distances
 
 shapes = st.lists(st.integers(2, 14), min_size=1, max_size=3)
@@ -20,8 +20,8 @@ def plain_bde(first, second):
         np.argwhere(sum(np.gradient(each, axis=a) != 0 for a in range(each.ndim)))
         for each in (first, second)
     )
-    distances = cdist(ours, theirs)
-    return (distances.min(axis=0).mean() + distances.min(axis=1).mean()) / 2
+    apart = cdist(ours, theirs)
+    return (apart.min(axis=0).mean() + apart.min(axis=1).mean()) / 2
 
 
 def speckled(random, shape, density):
@@ -34,12 +34,14 @@ def halves(edge):
     return np.tile(1 + (np.arange(20) >= edge), (10, 1))
 
 
+@pytest.mark.parametrize("steps", [-1, 1000], ids=["envelope", "search"])
 @given(generators, shapes, st.floats(0, 0.5))
-def test_distances_reach_outside_the_array(random, shape, density):
+def test_distances_reach_outside_the_array(monkeypatch, steps, random, shape, density):
+    monkeypatch.setattr(distances, "_STEPS_OF_AN_ENVELOPE", steps)
     marked = random.random(shape) < density
     points = random.integers(-20, 30, (len(shape), 15))
-    distances = cdist(points.T, np.argwhere(marked), "sqeuclidean")
-    expected = distances.min(axis=1, initial=np.inf)
+    squares = cdist(points.T, np.argwhere(marked), "sqeuclidean")
+    expected = squares.min(axis=1, initial=np.inf)
     np.testing.assert_array_equal(squared_distances(marked, points), expected)
 
 

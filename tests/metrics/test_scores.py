@@ -88,6 +88,18 @@ def test_the_matching_agrees_on_most_pixels(pair):
     assert sorted(present) == np.unique(labels).tolist()
 
 
+@settings(max_examples=150)
+@given(st.integers(0, 2**32), st.floats(0, 1), st.integers(1, 30))
+def test_the_matching_is_best_where_many_classes_must_give_way(seed, density, most):
+    random = np.random.default_rng(seed)
+    shape = random.integers(1, 40, 2)
+    table = (random.random(shape) < density) * random.integers(1, most + 1, shape)
+    table[0, 0] += 1
+    labels, truth = (np.repeat(at, table[table > 0]) for at in np.nonzero(table))
+    best = table[linear_sum_assignment(table, maximize=True)].sum()
+    assert evaluate(labels, truth, ignore=None).accuracy == best / table.sum()
+
+
 @pytest.mark.parametrize("match", [True, False])
 @given(label_pairs())
 def test_class_scores(match, pair):

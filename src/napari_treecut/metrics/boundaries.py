@@ -15,6 +15,7 @@ from napari_treecut.metrics.blocks import Box, blocks, boxes, grown, integers, r
 from napari_treecut.metrics.distances import squared_distances
 
 _TILE_PIXELS = 2**18
+_UNCOMPRESSED_PIXELS = 2**27
 
 
 @dataclass(frozen=True)
@@ -70,15 +71,16 @@ class Borders:
         if self.lookup is not None:
             result = self.lookup[result]
         find = partial(border_pixels, unscored=unscored, time_axis=self.time_axis)
-        return [find(labels)[inside] for labels in (result, truth)]
+        return [marked[inside] for marked in thread_map(find, (result, truth))]
 
     def _tiles(self, marked: Array, box: Box) -> list[_Tile]:
         most = [1 if a == self.time_axis else n for a, n in enumerate(marked.shape)]
+        level = int(math.prod(self.result.shape) > _UNCOMPRESSED_PIXELS)
         return [
             _Tile(
                 tuple(a.start + b.start for a, b in zip(box, part, strict=True)),
                 marked[part].shape,
-                zlib.compress(np.packbits(marked[part]).tobytes(), 1),
+                zlib.compress(np.packbits(marked[part]).tobytes(), level),
             )
             for part in boxes(marked.shape, grown([1] * len(most), most, _TILE_PIXELS))
             if marked[part].any()
@@ -146,7 +148,7 @@ def _total_distance(
     if gap == 0:
         marked = marked & ~target.marked()
     points = np.array(np.unravel_index(np.flatnonzero(marked), tile.shape))
-    corner = np.c_[list(tile.start)]
+    corner = np.array(tile.start)[:, None]
     best = np.full(points.shape[1], np.inf)
     _approach(points + corner, best, target)
     # Most points now have a border that is nearer than the tile's edge.
@@ -164,9 +166,10 @@ def _total_distance(
 
 def _approach(points: Array, best: Array, tile: _Tile) -> None:
     """Lower the squared distances in ``best`` to those to a tile's border pixels."""
-    local, last = points - np.c_[list(tile.start)], np.c_[list(tile.shape)] - 1
-    outside = local - local.clip(0, last)
-    hopeful = np.flatnonzero((outside * outside).sum(axis=0) < best)
+    local, gaps = points - np.array(tile.start)[:, None], np.zeros(len(best), np.int64)
+    for along, side in zip(local, tile.shape, strict=True):
+        gaps += np.maximum(np.maximum(-along, along - (side - 1)), 0) ** 2
+    hopeful = np.flatnonzero(gaps < best)
     if not len(hopeful):
         return
     local = local.take(hopeful, axis=1)

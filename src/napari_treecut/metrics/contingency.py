@@ -173,9 +173,7 @@ def _codes(labels: Array) -> tuple[Array, Array]:
     low, high = labels.min(), labels.max()
     extent = int(high) - int(low) + 1
     if extent > 4 * len(labels):
-        values = np.sort(labels)
-        values = values[_run_starts(values)]
-        return values, np.searchsorted(values, labels)
+        return np.unique(labels, return_inverse=True)
     # Wrapping round makes both of these right for any width and sign.
     values = np.arange(extent).astype(labels.dtype) + low
     return values, np.subtract(labels, low, dtype=np.int64, casting="unsafe")

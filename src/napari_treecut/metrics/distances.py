@@ -1,11 +1,14 @@
 """Exact distances from the pixels of one box to the marked pixels of another."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.threads import kernel
+
+_STEPS_OF_AN_ENVELOPE = 12
 
 
 def squared_distances(marked: Array, points: Array) -> Array:
@@ -20,11 +23,45 @@ def squared_distances(marked: Array, points: Array) -> Array:
     field = np.empty((shape[0], marked[0].size))
     _sweep(np.ascontiguousarray(marked).reshape(len(marked), -1), low[0], field)
     for axis in range(1, marked.ndim):
-        lines = field.reshape(np.prod(shape[:axis]), marked.shape[axis], -1)
+        lines = field.reshape(math.prod(shape[:axis]), marked.shape[axis], -1)
+        if axis == marked.ndim - 1:
+            distances = np.empty(points.shape[1])
+            steps = _STEPS_OF_AN_ENVELOPE * lines.size
+            if _search(lines[..., 0], points, low, high, steps, distances):
+                return distances
         field = np.empty((len(lines), shape[axis], lines.shape[2]))
         _lower_envelope(lines, low[axis], field)
-    distances: Array = field.reshape(shape)[tuple(points - low[:, None])]
-    return distances
+    return np.asarray(field.reshape(shape)[tuple(points - low[:, None])])
+
+
+@kernel
+def _search(
+    lines: Array, points: Array, low: Array, high: Array, steps: int, out: Array
+) -> bool:
+    """The last pass at the points alone, outwards from each until nothing is nearer.
+
+    Borders are few pixels, and mostly near. It gives up after so many steps.
+    """
+    last = lines.shape[1] - 1
+    for i in range(len(out)):
+        line = 0
+        for axis in range(len(points) - 1):
+            line = line * (high[axis] - low[axis]) + points[axis, i] - low[axis]
+        x, best = points[-1, i], np.inf
+        nearest = min(max(x, 0), last)
+        outside = abs(x - nearest)
+        for step in range(max(nearest, last - nearest) + 1):
+            square = float(outside + step) ** 2
+            if square >= best:
+                break
+            left, right = max(nearest - step, 0), min(nearest + step, last)
+            level = min(lines[line, np.uint64(left)], lines[line, np.uint64(right)])
+            best = min(best, level + square)
+        out[i] = best
+        steps -= step
+        if steps < 0:
+            return False
+    return True
 
 
 @kernel

@@ -1,8 +1,11 @@
 """Which result class stands for which truth class."""
 
+import heapq
+
 import numpy as np
 
 from napari_treecut.core.image import Array
+from napari_treecut.core.threads import kernel
 from napari_treecut.metrics.contingency import Contingency
 
 UNMATCHED = -1
@@ -19,18 +22,13 @@ def match_by_overlap(table: Contingency) -> Array:
 
     Only the side with more classes has some that stay unmatched.
     """
-    partners = np.full(len(table.truth_values), UNMATCHED)
-    rows, columns, counts = table.rows, table.columns, table.counts
-    while len(counts):
-        sure = _unrivalled(rows, columns, counts)
-        partners[columns[sure]] = rows[sure]
-        left = (partners[columns] == UNMATCHED) & ~np.isin(rows, rows[sure])
-        rows, columns, counts = rows[left], columns[left], counts[left]
-        if left.mean() > 0.9:
-            break
-    if len(counts):
-        rows, columns = _assignment(rows, columns, counts)
-        partners[columns] = rows
+    firsts = np.searchsorted(table.rows, np.arange(len(table.result_values) + 1))
+    # Rows with a large cell mostly keep it, so taking them first spares searches.
+    order = np.argsort(-np.maximum.reduceat(table.counts, firsts[:-1]), kind="stable")
+    cells = np.full(len(table.truth_values), UNMATCHED)
+    arrays = order, firsts, table.rows, table.columns, table.counts
+    _assign(*(array.astype(np.int64, copy=False) for array in arrays), cells)
+    partners = np.where(cells == UNMATCHED, UNMATCHED, table.rows[cells])
     # What is left shares no pixel, and pairs off by size.
     rows = np.argsort(-table.result_sizes, kind="stable")
     columns = np.argsort(-table.truth_sizes, kind="stable")
@@ -39,43 +37,52 @@ def match_by_overlap(table: Contingency) -> Array:
     return partners
 
 
-def _unrivalled(rows: Array, columns: Array, counts: Array) -> Array:
-    """The cells that outweigh the best rivals in their row and column together.
+@kernel
+def _assign(
+    order: Array, firsts: Array, rows: Array, columns: Array, counts: Array, held: Array
+) -> None:
+    """Fill ``held`` with each column's cell in the heaviest matching.
 
-    Any matching gains by a swap to such a cell, so the best one has them all. They
-    settle most of a good result, and spare it the solver.
+    This is the Hungarian method: each row in turn gets the cheapest chain of rows
+    that give way, by Dijkstra's search. Unlike scipy's, a search costs only the cells
+    that it meets, so the time does not grow with the square of the classes.
     """
-    return np.flatnonzero(counts > _rivals(rows, counts) + _rivals(columns, counts))
-
-
-def _rivals(lines: Array, counts: Array) -> Array:
-    """For each cell, the largest other count in its line."""
-    best, second = np.zeros((2, lines.max() + 1), np.int64)
-    np.maximum.at(best, lines, counts)
-    rivals: Array = best[lines]
-    leads = counts == rivals
-    leads &= (np.bincount(lines[leads], minlength=len(best)) == 1)[lines]
-    np.maximum.at(second, lines[~leads], counts[~leads])
-    rivals[leads] = second[lines[leads]]
-    return rivals
-
-
-def _assignment(rows: Array, columns: Array, counts: Array) -> tuple[Array, Array]:
-    """The rows and columns of the heaviest matching among some cells."""
-    from scipy import sparse
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-
-    row_ids, row_ranks = np.unique(rows, return_inverse=True)
-    column_ids, column_ranks = np.unique(columns, return_inverse=True)
-    shape = len(row_ids), len(column_ids)
-    if shape[0] > shape[1]:
-        # The solver makes a search for each row.
-        columns, rows = _assignment(columns, rows, counts)
-        return rows, columns
-    # It must match every row and takes no zeros: so each row gets a spare column of
-    # its own, and all weights are one more.
-    weights = sparse.csr_array((counts + 1.0, (row_ranks, column_ranks)), shape)
-    weights = sparse.hstack([weights, sparse.eye_array(shape[0])], format="csr")
-    rows, columns = min_weight_full_bipartite_matching(weights, maximize=True)
-    real = columns < shape[1]
-    return row_ids[rows[real]], column_ids[columns[real]]
+    prices, costs = np.zeros(len(held), np.int64), np.zeros(len(held), np.int64)
+    via, column_of = np.empty(len(held), np.int64), np.empty(len(order), np.int64)
+    passed = np.empty(len(held), np.int64)
+    # The last row whose search met each column.
+    met = np.empty(len(held), np.int64)
+    met[:] = UNMATCHED
+    for newcomer in order:
+        # A chain ends in a free column, or in one whose row goes without.
+        least, end, count = 0, UNMATCHED, 0
+        row, spent, column_of[newcomer] = newcomer, 0, UNMATCHED
+        heap = [(0, 0)]
+        while True:
+            for cell in range(firsts[row], firsts[row + 1]):
+                column = columns[cell]
+                cost = spent + prices[column] - counts[cell]
+                if cost < least and (met[column] != newcomer or cost < costs[column]):
+                    met[column], costs[column], via[column] = newcomer, cost, cell
+                    if held[column] == UNMATCHED:
+                        least, end = cost, column
+                    else:
+                        heapq.heappush(heap, (cost, column))
+            cost, column = heapq.heappop(heap)
+            while cost < least and cost > costs[column]:
+                cost, column = heapq.heappop(heap)
+            if cost >= least:
+                break
+            passed[count] = column
+            count += 1
+            row, spent = (
+                rows[held[column]],
+                cost + counts[held[column]] - prices[column],
+            )
+            if spent < least:
+                least, end = spent, column
+        for column in passed[:count]:
+            prices[column] += least - costs[column]
+        while end != UNMATCHED:
+            held[end], row = via[end], rows[via[end]]
+            column_of[row], end = end, column_of[row]
