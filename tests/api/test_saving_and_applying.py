@@ -5,6 +5,7 @@ import zipfile
 import dask.array
 import numpy as np
 import pytest
+import xarray
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -188,3 +189,52 @@ def test_an_image_that_fits_no_class_is_refused(features):
     result = tc.tsmrf_k(IMAGE.astype(float), channel_axis=-1, features=features)
     with pytest.raises(ValueError, match="fit no class"):
         result.apply(IMAGE * np.array([9.0, -9.0]), channel_axis=-1)
+
+
+def test_an_export_never_replaces_its_own_image(tmp_path):
+    np.save(path := tmp_path / "image.npy", IMAGE)
+    result = tc.tsmrf_k(tc.read(path, axes="YXC"))
+    with pytest.raises(ValueError, match="would change the input"):
+        result.export(path, overwrite=True)
+    np.testing.assert_array_equal(np.load(path), IMAGE)
+
+
+def test_a_tilde_is_the_home_folder(saved, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    tc.load(saved).save("~/a.treecut")
+    tc.load("~/a.treecut").objects(1).save_table("~/a.csv")
+    assert {p.name for p in tmp_path.rglob("*")} == {"home", "a.treecut", "a.csv"}
+    with pytest.raises(FileExistsError):
+        tc.load(saved).save("~/a.treecut")
+
+
+def test_apply_takes_the_models_nodata_unless_the_image_has_its_own():
+    image = IMAGE.astype(np.int16)
+    image[:9] = -9999
+    result = tc.tsmrf_k(image, channel_axis=-1, nodata=-9999)
+    np.testing.assert_array_equal(result.apply(image).labels, result.labels)
+    image[:9] = -1
+    np.testing.assert_array_equal(result.apply(image, nodata=-1).labels, result.labels)
+
+
+@every
+def test_a_computed_result_is_the_lazy_one_in_memory(method, tmp_path):
+    lazy = method(dask.array.from_array(IMAGE, 64), channel_axis=-1).group(4)
+    lazy = lazy.paint(np.s_[:5, -3:], 9)
+    result = lazy.compute()
+    assert isinstance(result.labels, np.ndarray)
+    np.testing.assert_array_equal(result.labels, lazy.labels)
+    np.testing.assert_array_equal(result.confidence(), lazy.confidence())
+    assert result.node(9).size == (result.labels[:5, -3:] == 9).sum() == 15
+    np.testing.assert_allclose(result.node(1).mean, IMAGE[result.mask(1)].mean(0), 1e-4)
+    result.split(result.tree.leaves[0]).save(tmp_path / "a.treecut")
+    assert tc.load(tmp_path / "a.treecut").labels[0, -1] == 9
+
+
+def test_an_xarray_dataset_is_an_image_and_an_image_a_truth():
+    bands = {f"B{n}": (("y", "x"), IMAGE[..., n]) for n in range(2)}
+    result = tc.tsmrf_k(xarray.Dataset(bands))
+    assert result.origin.channel_names == ("B0", "B1")
+    assert tc.evaluate(result, tc.Image(result.labels, "YX")).accuracy == 1

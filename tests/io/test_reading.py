@@ -8,6 +8,7 @@ import PIL.Image
 import pytest
 import rasterio
 import tifffile
+import xarray
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -123,9 +124,22 @@ def test_further_positions_are_not_dropped_in_silence(tmp_path):
         read(tmp_path / "a.ome.tif")
 
 
-@pytest.mark.parametrize("name", ["a.npy", "a.tif"])
 @pytest.mark.parametrize(
-    ("shape", "axes"), [((5, 40, 50), "CYX"), ((40, 50, 5), "YXC")]
+    ("shape", "axes"),
+    [((40, 50, 2), "YXC"), ((40, 50, 6), "YXC"), ((7, 40, 50, 2), "ZYXC")],
+)
+def test_a_tiff_of_very_narrow_pages_holds_channels(tmp_path, shape, axes):
+    tifffile.imwrite(tmp_path / "a.tif", noise(*shape))
+    assert read(tmp_path / "a.tif").axes == axes
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "axes"),
+    [
+        ("a.npy", (5, 40, 50), "CYX"),
+        ("a.npy", (40, 50, 5), "YXC"),
+        ("a.tif", (5, 40, 50), "CYX"),
+    ],
 )
 def test_a_bare_array_that_could_be_bands_or_slices_needs_axes(
     tmp_path, name, shape, axes
@@ -280,6 +294,18 @@ def test_a_plain_zarr_arrays_dimension_names_are_used(tmp_path):
     names = ("y", "x", "band")
     zarr.create_array(tmp_path / "a.zarr", data=noise(40, 50, 3), dimension_names=names)
     assert read(tmp_path / "a.zarr").axes == "YXC"
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_a_zarr_from_xarray_keeps_its_nodata(tmp_path, version, dtype):
+    bands = np.where(HOLE, noise(3, 40, 50), np.nan)
+    cube = xarray.Dataset({"a": (("band", "y", "x"), bands)}, {"y": np.arange(40)})
+    encoding = {"a": {"dtype": dtype, "_FillValue": -9999}}
+    path = tmp_path / "a.zarr"
+    cube.to_zarr(path, zarr_format=version, encoding=encoding, consolidated=False)
+    assert (read(path).axes, read(path).nodata) == ("CYX", -9999)
+    np.testing.assert_array_equal(validity(read(path)), HOLE)
 
 
 def test_a_small_tiff_needs_no_heavy_library(tmp_path):

@@ -91,7 +91,7 @@ def load(path: str | PathLike[str], image: Any = None, **options: Any) -> Segmen
     Confidence, further splits and lazy labels need its ``image`` back; a bare array
     is read as the original was. The options are those of ``Segmentation.apply``.
     """
-    with Path(path).open("rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
             result = _restored(*_read(file))
         except _Newer as error:
@@ -105,8 +105,6 @@ def load(path: str | PathLike[str], image: Any = None, **options: Any) -> Segmen
     image = as_image(
         with_axes_like(image, given, result.geometry, origin.n_channels), given
     )
-    if image.nodata is None:
-        image = replace(image, nodata=origin.nodata)
     if image.spacing is None and image.axes.replace("C", "") == result.geometry.axes:
         image = replace(image, spacing=result.geometry.spacing)
     return with_image(result, Raster.open(image, given))
@@ -114,7 +112,7 @@ def load(path: str | PathLike[str], image: Any = None, **options: Any) -> Segmen
 
 def with_image(result: Segmentation, raster: Raster) -> Segmentation:
     """A loaded result with its image back."""
-    raster = raster.matching(result.origin.n_channels, result.origin.channel_names)
+    raster = result.origin.alike(raster)
     if raster.shape != result.leaf_map.grid.shape:
         raise ValueError(
             f"The result has the shape {result.geometry.shape}, and the image "

@@ -107,10 +107,15 @@ def _divided(
 
 
 def tzyx_points(grid: Grid, where: Any) -> Array:
-    """T, Z, Y and X by pixels, from a mask or from index arrays of the labels."""
+    """T, Z, Y and X by pixels, from a mask or from an index of the labels."""
     if not isinstance(where, tuple):
         where = np.nonzero(np.asarray(grid.checked(where, "mask")))
     shape = grid.geometry.shape
-    index = np.unravel_index(np.ravel(np.ravel_multi_index(where, shape)), shape)
+    # These views take no memory, and numpy's own rules pick from them.
+    places = (np.broadcast_to(at, shape) for at in np.indices(shape, sparse=True))
+    try:
+        index = [np.ravel(place[where]) for place in places]
+    except IndexError as error:
+        raise ValueError(f"These are no pixels of the labels: {error}.") from None
     zeros = np.zeros_like(index[0])
     return np.array([zeros if p is None else index[p] for p in grid.positions])

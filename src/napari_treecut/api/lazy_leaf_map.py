@@ -1,12 +1,13 @@
 """A leaf map that is computed chunk by chunk, when it is asked for."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from napari_treecut.api.leaf_map import LeafMap
+from napari_treecut.api.leaf_map import ArrayLeafMap, LeafMap
 from napari_treecut.core.digest import digest, inherit_digest
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
@@ -19,6 +20,8 @@ from napari_treecut.tiling.chunks import ChunkLabeller
 from napari_treecut.tiling.estimates import Estimates, estimate
 from napari_treecut.tiling.further import LeafMask, divided_paint
 from napari_treecut.tiling.pyramid import Pyramid
+
+MAX_COMPUTED_PIXELS = 2**28
 
 _SURELY_SEEN = 100
 
@@ -58,6 +61,22 @@ class LazyLeafMap(LeafMap):
         sure = lazy_confidence(self._chunks, self.require_raster(), hierarchy, count)
         progress(1)
         return sure
+
+    def computed(self, progress: Progress) -> LeafMap:
+        from napari_treecut.io.blocks import for_each_block
+
+        if math.prod(self.grid.shape) > MAX_COMPUTED_PIXELS:
+            raise ValueError(
+                f"Labels of the shape {self.grid.geometry.shape} are too many to hold "
+                f"in memory, past {MAX_COMPUTED_PIXELS:,}: apply the result to a crop."
+            )
+        array = np.empty(self.grid.shape, self.labeller.dtype)
+        for_each_block(
+            self.data, lambda *part: part, lambda p: array.__setitem__(*p), progress
+        )
+        return ArrayLeafMap(
+            labeller=self.labeller, grid=self.grid, raster=self.raster, array=array
+        )
 
     def empty(self, hierarchy: Hierarchy) -> Array:
         """Only a leaf that the estimates could not have missed counts as empty."""

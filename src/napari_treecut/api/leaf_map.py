@@ -59,6 +59,10 @@ class LeafMap(ABC):
     @abstractmethod
     def _draw_sample(self) -> PixelSample: ...
 
+    def computed(self, progress: Progress) -> "LeafMap":
+        """The same leaves, in memory."""
+        return self
+
     def empty(self, hierarchy: Hierarchy) -> Array:
         """For each node, whether no pixel has it as its leaf."""
         return np.asarray(padded(self.sizes, len(hierarchy.children)) == 0)
@@ -94,8 +98,8 @@ class LeafMap(ABC):
     def require_raster(self) -> Raster:
         if self.raster is None:
             raise ValueError(
-                "This needs the image, and a saved result holds no pixels: "
-                "load it with load(path, image=...)."
+                "This needs the image, and a saved result holds no pixels. In napari, "
+                "open the image before the result; in Python, load(path, image=...)."
             )
         return self.raster
 
@@ -122,7 +126,7 @@ class ArrayLeafMap(LeafMap):
         array = np.ascontiguousarray(known, labeller.dtype)
         for frame, leaves in enumerate(array):
             if labeller.min_size > 1:
-                leaves[...] = sieve(leaves, hierarchy, labeller.min_size)
+                sieve(leaves, hierarchy, labeller.min_size)
                 progress(1)
             labeller.paint.draw(leaves, raster.whole(frame))
         return cls(labeller=labeller, grid=raster.grid, raster=raster, array=array)

@@ -56,6 +56,7 @@ def segment(method: str, image: Any, options: Options) -> Segmentation:
         raster.channel_names,
         grouped,
         raster.image.nodata,
+        raster.image.picked,
     )
     result = Segmentation(leaf_map, tree, count, count, legend, origin)
     if options.n_classes not in (None, count):
@@ -64,6 +65,14 @@ def segment(method: str, image: Any, options: Options) -> Segmentation:
         result = replace(result, legend=replace(result.legend, colours={}))
     progress(1)
     return result
+
+
+def segment_and_group(method: str, image: Any, options: Options) -> Segmentation:
+    """The count is then one of classes, and Tcut chooses that of its regions."""
+    if method != "tcut" or options.scribbles is not None:
+        return segment(method, image, options)
+    regions = segment(method, image, replace(options, n_classes=None))
+    return regions.group(options.n_classes)
 
 
 def _fit(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import ndimage
 
+from napari_treecut.api.leaf_map import ArrayLeafMap
 from napari_treecut.api.necks import split_at_necks
 from napari_treecut.core.image import Array
 from napari_treecut.core.lookup import count_values, look_up
@@ -22,8 +22,6 @@ from napari_treecut.io.tables import write_table
 
 if TYPE_CHECKING:
     from napari_treecut.api.segmentation import Class, Segmentation
-
-MAX_LAZY_PIXELS = 2**28
 
 _BAND = (1, 256, 4096)
 
@@ -56,16 +54,13 @@ def find_objects(
     progress: Progress,
 ) -> Objects:
     grid, raster = result.leaf_map.grid, result.leaf_map.raster
-    mask = result.mask(which)
-    if not isinstance(mask, np.ndarray) and math.prod(grid.shape) > MAX_LAZY_PIXELS:
-        raise ValueError(
-            f"Objects are found in memory, and the shape {grid.geometry.shape} is past "
-            f"the limit of {MAX_LAZY_PIXELS:,} pixels: apply the result to a crop."
-        )
+    reading = 0 if isinstance(result.leaf_map, ArrayLeafMap) else 0.5
+    mask = result.compute(progress.part(0, reading)).mask(which)
+    progress = progress.part(reading, 1)
     labels, count = np.empty(grid.shape, np.int32), 0
     for frame, inside in enumerate(grid.to_tzyx(mask)):
         own = labels[frame]
-        found = ndimage.label(np.asarray(inside), output=own)
+        found = ndimage.label(inside, output=own)
         part = progress.part(0, 0.8).part(
             frame / len(labels), (frame + 1) / len(labels)
         )

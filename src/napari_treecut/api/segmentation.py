@@ -41,6 +41,16 @@ class Origin:
     grouped: bool
     """Whether its nodes are classes, and not Tcut's connected regions."""
     nodata: float | None = None
+    picked: tuple[tuple[int, ...], int] | None = None
+    """As ``Image.picked``."""
+
+    def alike(self, raster: Raster) -> Raster:
+        """With the original's channels, and its no-data value unless it has its own."""
+        if raster.image.nodata is None and self.nodata is not None:
+            raster = replace(raster, image=replace(raster.image, nodata=self.nodata))
+        if self.picked and self.n_channels < raster.n_channels == self.picked[1]:
+            raster = replace(raster, channels=tuple(self.picked[0]))
+        return raster.matching(self.n_channels, self.channel_names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +70,7 @@ class Segmentation:
 
     def __repr__(self) -> str:
         shape, method = self.geometry.shape, self.origin.method
-        return f"<Segmentation by {method}: {self.n_classes} classes, shape {shape}>"
+        return f"<Segmentation by {method}: {self.summary}, shape {shape}>"
 
     @cached_property
     def labels(self) -> Any:
@@ -107,6 +117,12 @@ class Segmentation:
     def geometry(self) -> Geometry:
         return self.leaf_map.grid.geometry
 
+    @property
+    def summary(self) -> str:
+        """Such as "5 classes", or for Tcut "40 regions"."""
+        nouns = ("class", "classes") if self.origin.grouped else ("region", "regions")
+        return f"{self.n_classes} {nouns[self.n_classes > 1]}"
+
     def node(self, which: Class) -> Node:
         """The node of a number or a name, or this tree's version of another cut's."""
         if isinstance(which, Node):
@@ -133,6 +149,10 @@ class Segmentation:
             self.hierarchy, self.n_classes, Progress(progress)
         )
         return self.leaf_map.grid.from_tzyx(sure)
+
+    def compute(self, progress: ProgressCallback | None = None) -> "Segmentation":
+        """With lazy labels brought into memory. The image stays where it is."""
+        return replace(self, leaf_map=self.leaf_map.computed(Progress(progress)))
 
     def objects(
         self,
@@ -199,7 +219,7 @@ class Segmentation:
     def paint(self, where: Any, numbers: ArrayLike) -> "Segmentation":
         """Put pixels in classes by hand. 0 erases, and a new number makes a new class.
 
-        ``where`` is a boolean mask, or a tuple of index arrays as from ``np.nonzero``.
+        ``where`` is a mask, or a tuple of slices or index arrays, as in numpy.
         """
         points = growing.tzyx_points(self.leaf_map.grid, where)
         return painting.stroke_of(self, points, numbers).on(self)
@@ -238,8 +258,7 @@ class Segmentation:
         """
         given = InputOptions(**options)
         image = with_axes_like(image, given, self.geometry, self.origin.n_channels)
-        raster = Raster.open(image, given)
-        raster = raster.matching(self.origin.n_channels, self.origin.channel_names)
+        raster = self.origin.alike(Raster.open(image, given))
         source = self.group()
         leaf_map = growing.transferred(
             source.leaf_map, source.hierarchy, raster, rescale, Progress(given.progress)
@@ -263,8 +282,12 @@ class Segmentation:
         progress: ProgressCallback | None = None,
     ) -> None:
         """Write the labels, their polygons or the class table, as the suffix says."""
+        from napari_treecut.io.atomic import check_output
+        from napari_treecut.io.formats import sources_of
         from napari_treecut.io.writing import write_labels
 
+        if (raster := self.leaf_map.raster) is not None:
+            check_output(path, overwrite, sources_of(raster.image.files))
         write_labels(
             path, self.labels, self.geometry, self.classes, overwrite, progress
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from napari_treecut.api.methods import segment
+from napari_treecut.api.methods import segment, segment_and_group
 from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.cli import console
 from napari_treecut.cli.flags import Request
@@ -59,7 +59,10 @@ class Fitting:
     def _together(self, run: Run) -> Segmentation | None:
         def fit(raster: Raster) -> Segmentation:
             with console.progress_bar("Fitting", run.request.quiet) as report:
-                return self._fit(raster, self.options, Progress(report))
+                model = self._fit(raster, self.options, Progress(report))
+            # A file's own no-data value says nothing of the others'.
+            origin = replace(model.origin, nodata=run.request.nodata)
+            return replace(model, origin=origin)
 
         if (model := fitted_to_all(run, fit)) is not None:
             run.label_all(lambda _, raster, bar: model.apply(raster, progress=bar))
@@ -68,9 +71,5 @@ class Fitting:
     def _fit(
         self, raster: Raster, options: Options, progress: Progress
     ) -> Segmentation:
-        options = replace(options, progress=progress)
-        if not (self.group and self.method == "tcut" and options.scribbles is None):
-            return segment(self.method, raster, options)
-        # The count is that of the classes, and Tcut chooses that of the regions.
-        regions = segment(self.method, raster, replace(options, n_classes=None))
-        return regions.group(options.n_classes)
+        fit = segment_and_group if self.group else segment
+        return fit(self.method, raster, replace(options, progress=progress))

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -102,9 +101,6 @@ def _one_line_warnings() -> Iterator[None]:
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
     """Take a job scheduler's request to stop as Ctrl-C, which removes partial files."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield

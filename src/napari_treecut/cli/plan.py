@@ -91,8 +91,7 @@ def make_plan(request: Request, reads: Sequence[Path], save: Path | None) -> Pla
     for path, count in Counter(path.resolve() for path in written).items():
         if count > 1:
             raise ValueError(f"{path}: two of the outputs would have this name.")
-    protected = [source for path in (*files, *reads) for source in sources_of(path)]
-    check_outputs(written, request.overwrite, protected)
+    check_outputs(written, request.overwrite, sources_of([*files, *reads]))
     for path in outputs:
         check_labels_path(path, request.overwrite)
     return Plan(tasks, table)

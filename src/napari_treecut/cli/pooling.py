@@ -33,7 +33,9 @@ def fitted_to_all(run: Run, fit: Callable[[Raster], T]) -> T | None:
     while rasters:
         first, *others = rasters.values()
         try:
-            return fit(Raster.series([first, *others]) if others else first)
+            pool = Raster.series([first, *others]) if others else first
+            image = replace(pool.image, picked=first.image.picked)
+            return fit(replace(pool, image=image))
         except BadFile as error:
             # Damage within a large file shows only when its pixels are read.
             damaged = [t for t in rasters if str(error).startswith(f"{t.name}: ")]

@@ -110,9 +110,7 @@ class Run:
         self._areas = self._areas or [["file", *header]]
         self._areas += [[task.name, *row] for row in rows]
         if not self.request.quiet:
-            noun = "class" if result.origin.grouped else "region"
-            plural = "" if len(classes) == 1 else "es" if noun == "class" else "s"
-            console.say(f"{task.name}: {len(classes)} {noun}{plural} in {task.output}")
+            console.say(f"{task.name}: {result.summary} in {task.output}")
 
     def _finish(self) -> None:
         for message in self._failures.values():

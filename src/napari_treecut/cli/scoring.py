@@ -14,6 +14,7 @@ from napari_treecut.io.atomic import check_output
 from napari_treecut.io.errors import BadFile
 from napari_treecut.io.formats import sources_of
 from napari_treecut.io.reading import read_labels
+from napari_treecut.io.suffixes import is_result
 from napari_treecut.io.tables import write_table
 from napari_treecut.metrics import evaluate, report
 from napari_treecut.metrics.catalogue import SCORES
@@ -59,8 +60,7 @@ class Scoring:
     def run(self, as_json: bool, csv: Path | None, overwrite: bool) -> bool:
         """Returns whether every file was scored."""
         if csv is not None:
-            sources = [source for path in self._inputs for source in sources_of(path)]
-            check_output(csv, overwrite, sources)
+            check_output(csv, overwrite, sources_of(self._inputs))
         outcomes, failures = self._score_all()
         if csv is not None and outcomes:
             summaries = ((each.labels, each.summary) for each in outcomes)
@@ -108,7 +108,7 @@ class Scoring:
 
 
 def _read_result(path: Path) -> object:
-    if path.suffix.lower() != ".treecut":
+    if not is_result(path):
         return read_labels(path)
     from napari_treecut.api.archive import load
     from napari_treecut.api.leaf_map import ArrayLeafMap

@@ -19,7 +19,7 @@ def select_bands(image: Image, bands: Bands) -> Image:
     """The image with these channels alone, in this order. A lazy image stays lazy."""
     indices = band_indices(image, bands)
     axis = image.axes.find("C")
-    if axis < 0 or indices == list(range(image.data.shape[axis])):
+    if axis < 0 or indices == list(range(image.n_channels)):
         return image
 
     def subset(level: Sliceable) -> Sliceable:
@@ -34,11 +34,12 @@ def select_bands(image: Image, bands: Bands) -> Image:
         overviews=tuple(map(subset, image.overviews)),
         channel_names=names and tuple(names[index] for index in indices),
         rgb=False if image.rgb else image.rgb,
+        picked=(tuple(indices), image.n_channels),
     )
 
 
 def band_indices(image: Image, bands: Bands) -> list[int]:
-    count = image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
+    count = image.n_channels
     known = image.channel_names or (_COLOURS if image.rgb else ())
     names = [name.strip().casefold() for name in known]
     if isinstance(bands, str | int | np.integer):

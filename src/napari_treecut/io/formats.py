@@ -2,10 +2,12 @@
 
 import errno
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from napari_treecut.io.atomic import PathLike
 from napari_treecut.io.errors import Refusal, blaming
 from napari_treecut.io.readers.sidecars import has_map_sidecar
 from napari_treecut.io.stored import Levels, Stored
@@ -38,16 +40,16 @@ def is_image(path: Path) -> bool:
     )
 
 
-def sources_of(path: Path) -> list[Path]:
-    """A file, and the images that it takes its pixels from."""
-    if path.suffix.lower() != ".vrt" or not path.is_file():
-        return [path]
-    from napari_treecut.io.readers.gdal import listed_files
+def sources_of(paths: Iterable[PathLike]) -> list[Path]:
+    """Some files, and the images that they take their pixels from."""
+    files = list(map(Path, paths))
+    for mosaic in [path for path in files if path.suffix.lower() == ".vrt"]:
+        from napari_treecut.io.readers.gdal import listed_files
 
-    # A damaged file is reported when it is read.
-    with suppress(OSError):
-        return listed_files(path)
-    return [path]
+        # A damaged file is reported when it is read.
+        with suppress(OSError):
+            files += listed_files(mosaic)
+    return files
 
 
 def open_file(path: Path) -> Stored:

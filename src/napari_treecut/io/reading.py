@@ -74,7 +74,7 @@ def read(
     else:
         stored = parts[0] if len(parts) == 1 else stacked(parts, files)
     with blamed_on(files[0]):
-        image = _image(stored, bands, files[0].name, InputOptions(spacing=spacing))
+        image = _image(stored, bands, files, InputOptions(spacing=spacing))
         if _stays_in_file(stored, lazy):
             return image
         mask = None if image.mask is None else image.mask[...]
@@ -94,7 +94,7 @@ def _stays_in_file(stored: Stored, lazy: bool | None) -> bool:
 
 
 def _image(
-    stored: Stored, bands: Bands | None, name: str, options: InputOptions
+    stored: Stored, bands: Bands | None, files: list[Path], options: InputOptions
 ) -> Image:
     spacing = None
     if "X" in stored.spacing:
@@ -109,7 +109,8 @@ def _image(
         overviews=stored.levels[1:],
         georeference=stored.georeference,
         rgb=stored.rgb,
-        name=name,
+        name=files[0].name,
+        files=tuple(str(path.absolute()) for path in files),
     )
     used: Sequence[int] = range(stored.n_channels)
     if bands is not None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from napari_treecut.io.atomic import PathLike
 
+RESULT_SUFFIX = ".treecut"
 SUFFIXES = {
     ".ome.tif": "ome-tiff",
     ".ome.tiff": "ome-tiff",
@@ -21,6 +22,10 @@ SUFFIXES = {
 def format_of(path: PathLike) -> str | None:
     name = Path(path).name.lower()
     return next((kind for end, kind in SUFFIXES.items() if name.endswith(end)), None)
+
+
+def is_result(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == RESULT_SUFFIX
 
 
 def check_model_path(path: PathLike) -> None:

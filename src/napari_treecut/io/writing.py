@@ -10,10 +10,8 @@ from napari_treecut.io.areas import Tally
 from napari_treecut.io.atomic import PathLike, check_output, written_safely
 from napari_treecut.io.errors import BadFile, Refusal
 from napari_treecut.io.formats import is_zarr
-from napari_treecut.io.suffixes import SUFFIXES, format_of
+from napari_treecut.io.suffixes import SUFFIXES, format_of, is_result
 from napari_treecut.io.writers.job import Job
-
-__all__ = ["SUFFIXES", "check_labels_path", "write_labels"]
 
 # GDAL would show a former file's names, overviews or mask with the new pixels.
 _GDAL_SIDECARS = (".aux.xml", ".ovr", ".msk")
@@ -58,7 +56,7 @@ def write_labels(
 def check_labels_path(path: PathLike, overwrite: bool = False) -> str:
     """The format that labels get under this name, if they may be written there."""
     path = Path(path)
-    if path.suffix.lower() == ".treecut":
+    if is_result(path):
         raise BadFile(f"{path}: a .treecut file is written by save(), or --save.")
     if (kind := format_of(path)) is None:
         raise BadFile(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")

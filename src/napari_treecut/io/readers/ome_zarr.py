@@ -1,5 +1,6 @@
 """OME-Zarr from 0.1 on, and plain Zarr arrays."""
 
+import base64
 import math
 from dataclasses import replace
 from functools import partial
@@ -24,19 +25,39 @@ _TYPES = {"channel": "C", "time": "T"}
 def open_zarr(path: Path) -> Stored:
     node: Any = zarr.open(path, mode="r")
     if isinstance(node, zarr.Array):
-        names: Any = getattr(node.metadata, "dimension_names", None)
-        names = names or node.attrs.get("_ARRAY_DIMENSIONS") or [""] * node.ndim
-        return Stored((_pixels(node),), _letters([{"name": name} for name in names]))
+        return _plain(node)
     metadata = node.attrs.get("ome", node.attrs)
     if "multiscales" in metadata:
         return _multiscale(node, metadata)
     if "bioformats2raw.layout" in metadata and "0" in node and "1" not in node:
         return open_zarr(path / "0")
+    # xarray and GDAL keep an image in a group, beside its coordinates.
+    images = [array for _, array in node.arrays() if array.ndim > 1]
+    if len(images) == 1:
+        return _plain(images[0])
     members = ", ".join(sorted(node.keys())[:5])
     raise Refusal(
         "this Zarr group is not one image. Give the path of an image within it"
         + (f" (it holds {members})." if members else ".")
     )
+
+
+def _plain(array: Any) -> Stored:
+    names = getattr(array.metadata, "dimension_names", None)
+    names = names or array.attrs.get("_ARRAY_DIMENSIONS") or [""] * array.ndim
+    letters = _letters([{"name": name} for name in names])
+    return Stored((_pixels(array),), letters, nodata=(_nodata(array),))
+
+
+def _nodata(array: Any) -> float | None:
+    """As xarray writes it: the fill value in Zarr 2, and an attribute in Zarr 3."""
+    if "_ARRAY_DIMENSIONS" in array.attrs:
+        # OME-Zarr's writers add that attribute too, and fill with 0.
+        return float(array.fill_value or 0) or None
+    value = array.attrs.get("_FillValue")
+    if isinstance(value, str):
+        return float(np.frombuffer(base64.b64decode(value), "<f8")[0])
+    return None if value is None else float(value)
 
 
 def _multiscale(group: Any, metadata: Any) -> Stored:

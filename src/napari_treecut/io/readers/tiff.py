@@ -15,6 +15,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from napari_treecut.core.axes import could_be_bands
 from napari_treecut.core.image import Array
 from napari_treecut.io import views
 from napari_treecut.io.cache import Handles, cached
@@ -147,7 +148,10 @@ def _stored(tiff: Any, index: int, path: Path) -> Stored:
     axes = "".join(_LETTERS.get(letter, UNKNOWN) for letter in letters)
     if "Q" in letters and "S" not in letters:
         # tifffile saved a bare array, whose last axes it calls Y and X regardless.
-        axes = UNKNOWN * len(axes)
+        axes, shape = UNKNOWN * len(axes), levels[0].shape
+        # No stack has pages so narrow.
+        if shape[-1] > 1 and could_be_bands(shape[-1], shape[-3:-1]):
+            axes = axes[:-1] + "C"
     alphas = [i for i, kind in enumerate(page.extrasamples) if kind in _ALPHAS]
     first_extra = page.samplesperpixel - len(page.extrasamples)
     stored = Stored(
