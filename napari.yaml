@@ -74,12 +74,15 @@ contributions:
     napari/layers/measure:
       - command: napari-treecut.metrics
 
-  # Only suffixes that napari's own reader lacks: with two readers, it asks each time.
+  # With two readers napari asks which to use, so we claim only what its own cannot
+  # open. It lists the last four, but fails on ENVI, ERDAS and many-band JPEG 2000.
   readers:
     - command: napari-treecut.read_result
       filename_patterns: ["*.treecut"]
     - command: napari-treecut.read_raster
-      filename_patterns: ["*.vrt", "*.bil", "*.bip", "*.bsq", "*.dat", "*.asc", "*.nc"]
+      filename_patterns:
+        ["*.vrt", "*.bil", "*.bip", "*.bsq", "*.dat", "*.asc", "*.nc",
+         "*.raw", "*.img", "*.hdr", "*.jp2"]
 
   # The first is the default for a name without a suffix, so it must take any labels.
   writers:

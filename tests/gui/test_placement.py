@@ -45,12 +45,11 @@ def test_every_label_lies_on_its_pixel(shape, channel_axis, layer_shape):
     plain = np.zeros(placement.shape, np.uint8)
     labels = Labels(placement.to_layer(plain), **placement.keywords())
     assert labels.data.shape == layer_shape
-    assert placement.from_layer(labels.data).shape == plain.shape
     for corner in (np.zeros(labels.ndim), np.subtract(layer_shape, 1)):
         own = np.pad(corner, (image.ndim - labels.ndim, 0))
         world = image.data_to_world(own)[-labels.ndim :]
         np.testing.assert_allclose(labels.data_to_world(corner), world)
-        index = [*placement.label_index(corner), 1]
+        index = [*corner[placement.label_axes], 1]
         np.testing.assert_allclose((placement.matrix @ index)[:-1], world)
     assert labels.units == image.units[-labels.ndim :]
     assert labels.axis_labels == image.axis_labels[-labels.ndim :]

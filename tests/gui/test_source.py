@@ -326,3 +326,11 @@ def test_ordinary_files_read_alike_by_every_route(shared_data):
         if path.suffix != ".raw" and path.name != "basn2c16.png":
             lossy = "JPEG" in entry["what"]
             assert_reads_as_its_file(dragged(path), path, tolerance=20 * lossy)
+
+
+@pytest.mark.parametrize("axes", ["ZCYX", "TCYX", "TZCYX"])
+@pytest.mark.parametrize("route", [dragged, by_button])
+def test_as_many_channels_as_slices_or_frames_stay_channels(tmp_path, route, axes):
+    stack, path = noise(*[2] * (len(axes) - 2), 20, 30), tmp_path / "a.tif"
+    tifffile.imwrite(path, stack, imagej=True, metadata={"axes": axes})
+    assert_reads_as_its_file(route(path), path)

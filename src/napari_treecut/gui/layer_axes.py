@@ -4,17 +4,20 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from napari_treecut.core.axes import axis_letter
+from napari_treecut.core.axes import axis_letter, could_be_bands
 
-_FEW_CHANNELS = 16
 _MOST_DYES = 5
+
+
+def is_rgb(layer: Any) -> bool:
+    return bool(getattr(layer, "rgb", False))
 
 
 def named_axes(layer: Any) -> list[str | None]:
     """The letters that a layer's own axis labels or xarray dimensions give."""
     data = layer.data[0] if layer.multiscale else layer.data
     names = getattr(data, "dims", layer.axis_labels)[: layer.ndim]
-    letters = [axis_letter(name) for name in names] + ["C"] * layer.rgb
+    letters = [axis_letter(name) for name in names] + ["C"] * is_rgb(layer)
     return [
         x if x not in letters[axis + 1 :] else None for axis, x in enumerate(letters)
     ]
@@ -78,7 +81,7 @@ def _channel_axis(
     # Nobody gives channels a pixel size.
     unscaled = [axis for axis in unnamed if scale[axis] == 1]
     last = len(shape) - 1
-    if last in unscaled and _is_few(shape[last], shape[-3:-1]):
+    if last in unscaled and could_be_bands(shape[last], shape[-3:-1]):
         return last
     leading = unnamed[: len(unnamed) - plane]
     if len(shape) == 5:
@@ -86,9 +89,5 @@ def _channel_axis(
     shortest = min(set(leading) & set(unscaled), key=shape.__getitem__, default=None)
     if shortest is None:
         return None
-    few = len(shape) == 3 and _is_few(shape[shortest], shape[-2:])
+    few = len(shape) == 3 and could_be_bands(shape[shortest], shape[-2:])
     return shortest if few or shape[shortest] <= _MOST_DYES else None
-
-
-def _is_few(length: int, plane: Sequence[int]) -> bool:
-    return length <= _FEW_CHANNELS and 4 * length < min(plane)

@@ -6,15 +6,18 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from napari import layers
 
 from napari_treecut.core.image import Array, Image, Sliceable
 from napari_treecut.gui.arrays import levels_of
-from napari_treecut.gui.layer_axes import file_positions
-from napari_treecut.io.formats import PICTURE_SUFFIXES, open_file
+from napari_treecut.gui.layer_axes import file_positions, is_rgb, named_axes
+from napari_treecut.io.formats import PICTURE_SUFFIXES, open_file, sources_of
 from napari_treecut.io.reading import read
+from napari_treecut.io.suffixes import is_result
 
 FILES_KEY = "treecut_files"
 """In a layer's metadata: the files that the Open button read it from."""
+_SOURCE_KEY = "treecut_source"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +37,36 @@ def source_paths(layer: Any) -> list[Path]:
     """The files that a layer, or the layer that it duplicates, was read from."""
     if FILES_KEY in layer.metadata:
         return [Path(path) for path in layer.metadata[FILES_KEY]]
-    if layer.source.path:
-        return [Path(layer.source.path)]
+    if path := layer.source.path or layer.metadata.get(_SOURCE_KEY):
+        return [Path(path)]
     parent = layer.source.parent and layer.source.parent()
     return [] if parent is None else source_paths(parent)
+
+
+def remember_source(layer: Any) -> None:
+    """napari's Split Stack and Split RGB keep a layer's metadata, not its source."""
+    if layer.source.path:
+        layer.metadata[_SOURCE_KEY] = str(layer.source.path)
+
+
+def image_layers(viewer: Any) -> list[Any]:
+    """Also Labels from a file: napari opens any image of 32-bit integers as such."""
+    return [
+        layer
+        for layer in viewer.layers
+        if isinstance(layer, layers.Image)
+        or (
+            isinstance(layer, layers.Labels)
+            and layer.source.path
+            and not is_result(layer.source.path)
+        )
+    ]
+
+
+def open_images(viewer: Any) -> list[Path]:
+    """The files of a viewer's Image layers, which nothing may be saved over."""
+    images = (layer for layer in viewer.layers if isinstance(layer, layers.Image))
+    return sources_of(path for layer in images for path in source_paths(layer))
 
 
 def file_of(layer: Any) -> LayerFile | None:
@@ -64,8 +93,13 @@ def _matched(layer: Any) -> LayerFile | None:
     ):
         stored = open_file(paths[0])
         alpha, palette = stored.alpha is not None, stored.palette if image.rgb else None
+    # With as many slices as channels, only the layer's names tell its order.
+    named = named_axes(layer)
+    sizes = dict(zip(image.axes, image.shape, strict=True))
+    if [sizes.pop(letter or "", 0) for letter in named] == [*data.shape] and not sizes:
+        return LayerFile(image, named, palette)
     axes = "YXC" if _is_band_last_cube(data, image) else image.axes
-    positions = file_positions(data.shape, axes, image.data.shape, layer.rgb, alpha)
+    positions = file_positions(data.shape, axes, image.shape, is_rgb(layer), alpha)
     return None if positions is None else LayerFile(image, positions, palette)
 
 

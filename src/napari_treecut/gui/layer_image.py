@@ -15,8 +15,8 @@ from napari_treecut.core.axes import as_image
 from napari_treecut.core.image import Array, Image, Sliceable
 from napari_treecut.core.options import InputOptions
 from napari_treecut.gui.arrays import as_lazy, levels_of, plane_of, with_bands
-from napari_treecut.gui.layer_axes import completed, named_axes
-from napari_treecut.gui.layer_file import FILES_KEY, file_of
+from napari_treecut.gui.layer_axes import completed, is_rgb, named_axes
+from napari_treecut.gui.layer_file import FILES_KEY, file_of, source_paths
 from napari_treecut.gui.placement import unit_ratio, world_matrix
 from napari_treecut.io import views
 from napari_treecut.io.settling import with_alpha_as_mask
@@ -46,13 +46,14 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
     own = layer_axes(layer).letters
     axes = axes or own
     data, *overviews = levels_of(layer)
-    if len(axes) != len(data.shape) or (layer.rgb and axes[-1] != "C"):
+    if len(axes) != len(data.shape) or (is_rgb(layer) and axes[-1] != "C"):
         raise ValueError(f"The axes {axes} do not fit the layer {layer.name!r}.")
-    image = Image(data, axes, overviews=tuple(overviews), name=layer.name)
+    files = tuple(map(str, source_paths(layer)))
+    image = Image(data, axes, overviews=tuple(overviews), name=layer.name, files=files)
     image = _with_layer_spacing(image, layer)
     if (found := file_of(layer)) is None:
         image = _with_xarray_metadata(image, layer)
-        return _without_alpha(image) if layer.rgb and _has_alpha(image) else image
+        return _without_alpha(image) if is_rgb(layer) and _has_alpha(image) else image
     file, positions = found.image, found.positions
     if FILES_KEY in layer.metadata and not file.overviews:
         # The Open button made them for display, and they must not change the result.
@@ -69,15 +70,12 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
         image = replace(image, mask=mask, overview_masks=tuple(coarser))
     if "C" not in own and found.palette is not None and data.dtype.kind == "u":
         return _with_palette(image, found.palette)
-    if file.mask is not None and "C" in positions and _count(image) == _count(file) + 1:
+    has_alpha = "C" in positions and image.n_channels == file.n_channels + 1
+    if file.mask is not None and has_alpha:
         image = _without_alpha(image)
-    if _count(image) == _count(file):
+    if image.n_channels == file.n_channels:
         image = replace(image, channel_names=file.channel_names, rgb=file.rgb)
     return image
-
-
-def _count(image: Image) -> int:
-    return image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
 
 
 def _with_xarray_metadata(image: Image, layer: Any) -> Image:
@@ -133,17 +131,17 @@ def _spread(mask: Sliceable, image: Image, positions: list[str | None]) -> Slice
 def _has_alpha(image: Image) -> bool:
     """Whether an RGBA layer's fourth channel is alpha, and not one more band."""
     stored = Stored((as_lazy(image.data),), image.axes, alpha=3, colour_by_default=True)
-    return _count(image) == 4 and bool(with_alpha_as_mask(stored).masks)
+    return image.n_channels == 4 and bool(with_alpha_as_mask(stored).masks)
 
 
 def _without_alpha(image: Image) -> Image:
-    count = _count(image) - 1
+    count = image.n_channels - 1
     mask = image.mask or plane_of(image.data, image.axes.index("C"), count)
     if isinstance(image.data, np.ndarray):
         colours = (slice(None),) * image.axes.index("C") + (slice(count),)
         overviews = tuple(level[colours] for level in image.overviews)
         return replace(image, data=image.data[colours], overviews=overviews, mask=mask)
-    return replace(with_bands(image, range(count)), mask=mask)
+    return replace(with_bands(image, range(count)), mask=mask, picked=None)
 
 
 def _with_palette(image: Image, palette: Array) -> Image:

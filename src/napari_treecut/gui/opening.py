@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from napari_treecut.gui.arrays import as_lazy, for_display
 from napari_treecut.gui.layer_axes import completed
 from napari_treecut.gui.layer_file import FILES_KEY
 from napari_treecut.gui.placement import Placement
+from napari_treecut.gui.viewers import LayerData
 from napari_treecut.io import views
 from napari_treecut.io.atomic import PathLike
 from napari_treecut.io.errors import blamed_on
@@ -37,9 +37,7 @@ _CONTRAST_PIXELS = 2**16
 _CONTRAST_SIDE = 1024
 
 
-def opened(
-    paths: Sequence[PathLike], progress: Progress = SILENT
-) -> tuple[Any, dict[str, Any], str]:
+def opened(paths: Sequence[PathLike], progress: Progress = SILENT) -> LayerData:
     """napari's LayerData for a file, or for several as the bands of one image."""
     files = [_image_path(Path(path)) for path in paths]
     image = _read(files)

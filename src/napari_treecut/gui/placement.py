@@ -99,14 +99,6 @@ class Placement:
             labels if self.gap is None else labels[(slice(None),) * self.gap + (None,)]
         )
 
-    def from_layer(self, data: Any) -> Any:
-        """The inverse of ``to_layer``."""
-        return data if self.gap is None else data[(slice(None),) * self.gap + (0,)]
-
-    def label_index(self, layer_index: Sequence[Any]) -> tuple[Any, ...]:
-        """Coordinates or index arrays of the layer, as those of the labels."""
-        return tuple(layer_index[axis] for axis in self.label_axes)
-
     def keywords(self) -> dict[str, Any]:
         """The arguments that put a new layer here. It shares none of them."""
         arrays = ("scale", "translate", "rotate", "shear", "affine")

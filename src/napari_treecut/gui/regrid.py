@@ -1,6 +1,6 @@
 """Other layers on an image's grid, matched through the world's coordinates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -138,16 +138,20 @@ def ellipse_outline(box: Array) -> Array:
 
 
 def _read_filled(outlines: dict[tuple[int, ...], list[Array]], window: Window) -> Array:
-    from rasterio.features import rasterize
-
-    filled = np.zeros([grid.size for grid in np.ogrid[window]], bool)
+    inside = np.zeros([grid.size for grid in np.ogrid[window]], bool)
     for plane, polygons in outlines.items():
         start, step = np.array([(window[a].start, window[a].step) for a in plane]).T
-        # GDAL counts from a pixel's corner, with x first; napari from its centre.
-        closed = ((np.vstack([p, p[0]]) - start) / step + 0.5 for p in polygons)
-        rings = [ring[:, ::-1].tolist() for ring in closed]
-        shapes = [{"type": "Polygon", "coordinates": [ring]} for ring in rings]
-        inside = rasterize(shapes, [filled.shape[a] for a in plane], dtype=np.uint8)
-        others = tuple(axis for axis in range(filled.ndim) if axis not in plane)
-        filled |= np.expand_dims(inside.view(bool), others)
-    return filled
+        inside |= filled([(p - start) / step for p in polygons], plane, inside.shape)
+    return inside
+
+
+def filled(polygons: list[Array], plane: Sequence[int], shape: Sequence[int]) -> Array:
+    """True on the pixel centres in polygons of one plane, through the other axes."""
+    from rasterio.features import rasterize
+
+    # GDAL counts from a pixel's corner, with x first; napari from its centre.
+    rings = ((np.vstack([p, p[0]])[:, ::-1] + 0.5).tolist() for p in polygons)
+    shapes = [{"type": "Polygon", "coordinates": [ring]} for ring in rings]
+    inside = rasterize(shapes, [shape[axis] for axis in plane], dtype=np.uint8)
+    others = [axis for axis in range(len(shape)) if axis not in plane]
+    return np.broadcast_to(np.expand_dims(inside.view(bool), others), shape)

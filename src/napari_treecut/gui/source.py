@@ -135,6 +135,7 @@ def _combined(
         mask=views.all_of(masks) if masks else None,
         rgb=None,
         name=images[0].name,
+        files=tuple(file for image in images for file in image.files),
     )
 
 

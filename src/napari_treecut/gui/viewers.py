@@ -3,6 +3,7 @@
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+LayerData = tuple[Any, dict[str, Any], str]
 
 PLUGIN = "napari-treecut"
 

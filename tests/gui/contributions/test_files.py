@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
+from napari.layers import Labels
+from napari.layers.utils.stack_utils import stack_to_images
 
 import napari_treecut as tc
-from napari_treecut.gui.result.layer import result_of
+from napari_treecut.gui.result.layer import add_result, result_of
 
 PLUGIN = "napari-treecut"
 
@@ -77,6 +79,14 @@ def test_saving_all_layers_to_a_folder_still_works(viewer, mapped, tmp_path):
 
 
 @windowless
+def test_saving_takes_the_layers_pixel_size(viewer, scene, tmp_path):
+    layer = add_result(viewer, tc.tsmrf_k(scene[0], channel_axis=-1)).layer
+    layer.scale, layer.units = (0.5, 0.25), ("um", "um")
+    layer.save(path := str(tmp_path / "out.ome.tif"), plugin=PLUGIN)
+    assert (tc.read(path).spacing, tc.read(path).unit) == ((0.5, 0.25), "µm")
+
+
+@windowless
 def test_any_labels_layer_can_be_saved(viewer, tmp_path):
     labels = np.arange(240).reshape(2, 2, 2, 5, 6) * 1000
     viewer.add_labels(labels).save(str(tmp_path / "out.tif"), plugin=PLUGIN)
@@ -91,6 +101,22 @@ def test_a_result_reopens_on_its_own_image(viewer, mapped, scene, tmp_path):
     assert (layer.name, list(layer.scale)) == ("saved", [2, 2])
     sure = [result_of(x).segmentation.confidence() for x in (layer, mapped)]
     np.testing.assert_array_equal(*sure)
+
+
+def test_a_result_of_some_bands_reopens_on_its_image(viewer, mapped, tmp_path):
+    path = tmp_path / "saved.treecut"
+    tc.tsmrf_k(tc.read(tmp_path / "map.tif", bands=[2, 0])).save(path)
+    [layer] = viewer.open(path, plugin=None)
+    assert result_of(layer).segmentation.leaf_map.raster.channels == (2, 0)
+
+
+def test_a_result_lies_on_another_image_of_its_shape(viewer, mapped, scene, tmp_path):
+    mapped.save(path := str(tmp_path / "saved.treecut"))
+    viewer.layers.clear()
+    viewer.add_image(scene[0][::-1], translate=(5, 6))
+    [layer] = viewer.open(path, plugin=None)
+    assert (list(layer.scale), list(layer.translate)) == ([1, 1], [5, 6])
+    assert result_of(layer).segmentation.leaf_map.raster is None
 
 
 @windowless
@@ -117,6 +143,20 @@ def test_a_lazy_result_opens_only_on_its_own_image(viewer, scene, tmp_path):
 
 
 @windowless
+def test_a_raster_that_napari_fails_on_is_offered_to_us(viewer, geotiff):
+    bands = np.arange(6 * 20 * 30, dtype=np.uint16).reshape(6, 20, 30)
+    envi = geotiff(bands, "a.raw", driver="ENVI")
+    for path in (
+        envi,
+        envi.with_suffix(".hdr"),
+        geotiff(bands, "b.IMG", driver="HFA"),
+        geotiff(bands, "c.jp2", driver="JP2OpenJPEG", reversible=True, quality=100),
+    ):
+        [layer] = viewer.open(path, plugin=PLUGIN)
+        np.testing.assert_array_equal(layer.data, bands)
+
+
+@windowless
 def test_an_envi_cube_opens_by_dragging(viewer, geotiff):
     bands = np.arange(6 * 20 * 30, dtype=np.int16).reshape(6, 20, 30)
     path = geotiff(bands, "cube.bil", driver="ENVI", interleave="bil")
@@ -137,3 +177,35 @@ def test_the_open_button_adds_and_picks_a_file(viewer, dock, wait, tmp_path):
     form.inputs.open([path])
     wait(form.bar)
     assert form.bar.message == f"{path}: the file is empty."
+
+
+@pytest.fixture
+def bordered(scene):
+    """CYX bands of whole numbers, with a border of -9999."""
+    bands = np.moveaxis(10 * scene[0], -1, 0).round()
+    bands[:, :9] = -9999
+    return bands
+
+
+@windowless
+def test_an_image_that_napari_takes_for_labels_is_segmented(
+    viewer, dock, run, geotiff, bordered, scene
+):
+    form = dock("TS-MRF/K")
+    [image] = viewer.open(path := geotiff(bordered.astype(np.int32), nodata=-9999))
+    assert isinstance(image, Labels)
+    labels = run(form).data.squeeze()
+    np.testing.assert_array_equal(labels, tc.tsmrf_k(tc.read(path)).labels)
+    # A real image is picked before it, and is not displaced by a truth.
+    real = viewer.add_image(scene[0])
+    viewer.open(path)
+    assert form.inputs.image.value is real
+
+
+@windowless
+def test_a_split_stack_keeps_its_files_nodata(viewer, dock, run, geotiff, bordered):
+    form = dock("TS-MRF/K")
+    viewer.open(geotiff(bordered.astype(np.int16), nodata=-9999, interleave="band"))
+    viewer.layers.extend(stack_to_images(viewer.layers.pop(), 0))
+    form.inputs.more_channels.value = list(viewer.layers)[1:]
+    np.testing.assert_array_equal(run(form).data == 0, bordered[0] == -9999)

@@ -1,4 +1,4 @@
-"""Readers for the suffixes that napari lacks, so that no file asks which to use."""
+"""Readers for saved results, and for the rasters that napari's own cannot open."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -12,13 +12,12 @@ import numpy as np
 from napari_treecut.api.archive import load, with_image
 from napari_treecut.api.lazy_leaf_map import LazyLeafMap
 from napari_treecut.api.segmentation import Segmentation
-from napari_treecut.gui.contributions.samples import LayerData
+from napari_treecut.gui.layer_file import image_layers
 from napari_treecut.gui.opening import opened
 from napari_treecut.gui.placement import Placement
 from napari_treecut.gui.result.layer import layer_data
 from napari_treecut.gui.source import Source
-from napari_treecut.gui.viewers import unwrapped
-from napari_treecut.io.formats import is_image
+from napari_treecut.gui.viewers import LayerData, unwrapped
 
 Paths = str | Path | Sequence[str]
 Reader = Callable[[Paths], list[LayerData]]
@@ -27,8 +26,8 @@ _SAME_IMAGE = 0.1
 """How far the means on an image may be from those saved, in noise deviations."""
 
 
-def raster_reader(path: Paths) -> Reader | None:
-    return _read_raster if all(map(is_image, _listed(path))) else None
+def raster_reader(path: Paths) -> Reader:
+    return _read_raster
 
 
 def result_reader(path: Paths) -> Reader:
@@ -50,8 +49,11 @@ def _read_results(paths: Paths) -> list[LayerData]:
 def _read_result(path: Path) -> LayerData:
     """On its image, if that is open: confidence and further splits need the pixels."""
     result = load(path)
+    candidates = list(_candidates(result))
+    # On another image of that shape, too, a map's own scale would put it far off.
     placement = Placement.of_geometry(result.geometry)
-    for source in _candidates(result):
+    placement = candidates[0].placement if candidates else placement
+    for source in candidates:
         with suppress(ValueError):
             attached = with_image(result, source.load())
             if _is_same_image(result, attached):
@@ -70,7 +72,7 @@ def _candidates(result: Segmentation) -> Iterator[Source]:
     """The layers named as its channels are, and then each Image layer, from the top."""
     if (viewer := unwrapped(napari.current_viewer())) is None:
         return
-    images = {x.name: x for x in viewer.layers if isinstance(x, napari.layers.Image)}
+    images = {layer.name: layer for layer in image_layers(viewer)}
     named = [
         images[name] for name in result.origin.channel_names or () if name in images
     ]

@@ -1,8 +1,6 @@
 """Sample data that needs no download."""
 
-from typing import Any
-
-LayerData = tuple[Any, dict[str, Any], str]
+from napari_treecut.gui.viewers import LayerData
 
 
 def paper_scene() -> list[LayerData]:

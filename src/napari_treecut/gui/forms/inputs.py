@@ -17,10 +17,12 @@ from napari_treecut.core.options import InputOptions
 from napari_treecut.core.progress import Progress
 from napari_treecut.gui.forms.axes_row import AxesRow
 from napari_treecut.gui.forms.fields import LayerChoice, Note, Ticks, row
-from napari_treecut.gui.layer_file import source_paths
+from napari_treecut.gui.layer_axes import is_rgb
+from napari_treecut.gui.layer_file import image_layers, remember_source, source_paths
 from napari_treecut.gui.layer_image import layer_axes
 from napari_treecut.gui.opening import opened
 from napari_treecut.gui.source import Source
+from napari_treecut.gui.viewers import LayerData
 from napari_treecut.gui.worker import TaskBar
 from napari_treecut.io.atomic import PathLike
 
@@ -43,7 +45,7 @@ class Inputs:
     def __init__(self, viewer: Any, bar: TaskBar) -> None:
         self._viewer, self._bar = viewer, bar
         self._corrected: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
-        self.image = LayerChoice(lambda: self._layers(ImageLayer), name="image")
+        self.image = LayerChoice(lambda: image_layers(viewer), name="image")
         self.open_button = PushButton(
             text="Open…",
             tooltip="Open a file with its bands, spacing, no-data value and map "
@@ -57,7 +59,7 @@ class Inputs:
             label="Bands", tooltip="The channels to use. With none picked, all are."
         )
         self.mask = LayerChoice(
-            lambda: self._layers(Labels, Shapes),
+            lambda: [x for x in viewer.layers if isinstance(x, Labels | Shapes)],
             none="none",
             label="Mask",
             tooltip="Only what is painted or outlined on this layer is segmented.",
@@ -89,7 +91,7 @@ class Inputs:
 
     def start(self) -> None:
         """Begin with the Image layers that are selected, or else the top one."""
-        images = self._layers(ImageLayer)
+        images = self._image_layers()
         selected = [x for x in images if x in self._viewer.layers.selection]
         with self.image.changed.blocked():
             for layer in selected[:1] or images[-1:]:
@@ -110,16 +112,18 @@ class Inputs:
     def open(self, paths: Sequence[PathLike]) -> None:
         """Add a file, or several as the bands of one image, and pick it."""
 
-        def add(found: tuple[Any, dict[str, Any], str]) -> None:
+        def add(found: LayerData) -> None:
             self.image.value = self._viewer.add_image(found[0], **found[1])
 
         self._bar.start(lambda report: opened(paths, Progress(report)), add, "Opening…")
 
     def refresh(self) -> None:
         """Show what the picked layers are taken to hold."""
-        layer, others = self.image.value, self._layers(ImageLayer)
+        layer, others = self.image.value, image_layers(self._viewer)
         self.more_channels.offer([(x.name, x) for x in others if x is not layer])
         self._watch(self.layers)
+        for each in others:
+            remember_source(each)
         self._last = None
         self.more_channels.visible = len(others) > 1
         self.axes.visible = layer is not None
@@ -129,12 +133,12 @@ class Inputs:
             self.summary.say("Open an image, or try File > Open Sample > Treecut.")
             return
         try:
-            self.axes.display(self._letters(layer), layer.data.shape, layer.rgb)
+            self.axes.display(self._letters(layer), layer.data.shape, is_rgb(layer))
             image = self._source(None, None).image
         except ValueError as error:
             self.summary.say(str(error))
             return
-        count = image.data.shape[image.axes.index("C")] if "C" in image.axes else 1
+        count = image.n_channels
         names = image.channel_names or ("",) * count
         self.bands.offer(
             [(f"{i + 1}  {name}".strip(), i) for i, name in enumerate(names)]
@@ -181,13 +185,13 @@ class Inputs:
         shown = self.image.value
         if shown not in self._corrected and layer_axes(shown).guessed:
             text += " The axes are a guess: check them."
-        shapes = [x.data.shape for x in self._layers(ImageLayer)]
+        shapes = [x.data.shape for x in self._image_layers()]
         if count == 1 and shapes.count(shown.data.shape) > 1:
             text += " More options can add other layers as channels."
         return text
 
-    def _layers(self, *kinds: type) -> list[Any]:
-        return [layer for layer in self._viewer.layers if isinstance(layer, kinds)]
+    def _image_layers(self) -> list[Any]:
+        return [x for x in self._viewer.layers if isinstance(x, ImageLayer)]
 
     def _on_image(self) -> None:
         """The folded fields belong to one image, and would act unseen on the next."""
@@ -213,11 +217,15 @@ class Inputs:
         self.refresh()
 
     def _on_inserted(self, event: Any) -> None:
-        if not isinstance(layer := event.value, ImageLayer):
+        if (layer := event.value) not in image_layers(self._viewer):
             self.mask.reset_choices()
             return
         self._on_layers()
-        if layer.source.path or layer.source.sample:
+        # Labels from a file are more often a truth or a mask than an image.
+        is_new = layer.source.path or layer.source.sample
+        if isinstance(layer, ImageLayer) and (
+            is_new or isinstance(self.image.value, Labels)
+        ):
             self.image.value = layer
 
     def _on_layers(self) -> None:

@@ -18,7 +18,7 @@ from napari_treecut.gui.forms.request import Request, Segmenter
 from napari_treecut.gui.forms.scribbles import Scribbles, in_scribbled_looks
 from napari_treecut.gui.forms.warm_up import WarmUp
 from napari_treecut.gui.regrid import on_grid
-from napari_treecut.gui.result.layer import result_of
+from napari_treecut.gui.result.layer import NOT_PAINTABLE, result_of
 from napari_treecut.io.limits import sides
 
 
@@ -63,8 +63,9 @@ class MethodForm(Form):
 
             def show(finished: Finished) -> None:
                 self._show(self.previews, finished, image, "preview")
+                found = finished.segmentation.summary
                 size = sides([n for n in finished.placement.shape if n > 1] or [1])
-                self.bar.say(f"Preview of {size} pixels: {self._counted(finished)}.")
+                self.bar.say(f"Preview of {size} pixels: {found}.")
 
             self._start(replace(request, window=window), show, "Previewing…")
 
@@ -87,7 +88,8 @@ class MethodForm(Form):
             layer = self._show(self.outputs, finished, image, suffix)
             self._scribbled = layer.unique_id if scribbled else None
             seconds = time.monotonic() - started
-            self.bar.say(f"{self._counted(finished)} in {seconds:.1f} s.")
+            note = "" if layer.editable else f" {NOT_PAINTABLE}"
+            self.bar.say(f"{finished.segmentation.summary} in {seconds:.1f} s.{note}")
 
         self._start(request, show, "Segmenting…")
 
@@ -123,16 +125,6 @@ class MethodForm(Form):
 
     def _segmenter(self) -> Segmenter:
         return partial(segment, self.method)
-
-    @staticmethod
-    def _counted(finished: Finished) -> str:
-        count = finished.segmentation.n_classes
-        nouns = (
-            ("class", "classes")
-            if finished.segmentation.origin.grouped
-            else ("region", "regions")
-        )
-        return f"{count} {nouns[count > 1]}"
 
     def _on_stroke(self) -> None:
         painted = self.scribbles.layer.value.data

@@ -1,17 +1,14 @@
 """Tcut's form, which can also group the regions and show the superpixels."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from magicgui.widgets import CheckBox, PushButton
 
-from napari_treecut.api.methods import segment
-from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.api.methods import segment, segment_and_group
 from napari_treecut.core.image import Array
-from napari_treecut.core.options import Options, TcutOptions
+from napari_treecut.core.options import TcutOptions
 from napari_treecut.core.progress import Progress, ProgressCallback
-from napari_treecut.core.raster import Raster
 from napari_treecut.gui.forms.methods import MethodForm
 from napari_treecut.gui.forms.outputs import bring_into_view
 from napari_treecut.gui.forms.request import Request, Segmenter
@@ -52,13 +49,7 @@ class TcutForm(MethodForm):
         return [self.group, self.superpixels_button]
 
     def _segmenter(self) -> Segmenter:
-        return _grouped if self.group.value else super()._segmenter()
-
-
-def _grouped(raster: Raster, options: Options) -> Segmentation:
-    """The count is then one of classes, and Tcut chooses that of the regions."""
-    regions = segment("tcut", raster, replace(options, n_classes=None))
-    return regions.group(options.n_classes)
+        return partial(segment_and_group if self.group.value else segment, self.method)
 
 
 def _superpixels(request: Request, callback: ProgressCallback) -> dict[str, Array]:

@@ -31,10 +31,6 @@ class WarmUp(Note):
             self.native.destroyed.connect(self._job.cancel)
             self._timer.start(_POLL_MS)
 
-    @property
-    def running(self) -> bool:
-        return self._job is not None
-
     def stop(self) -> None:
         """Leave the compiler to a real run, which needs only its own kernels."""
         if self._job is not None:

@@ -1,6 +1,7 @@
 """The Export menu: new layers and files."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,17 @@ from qtpy.QtWidgets import QMenu, QSpinBox, QWidget, QWidgetAction
 from napari_treecut.gui.dialogs import ask_where_to_save
 from napari_treecut.gui.inspector import exports
 from napari_treecut.gui.inspector.model import Inspection
+from napari_treecut.gui.inspector.sizes import on_layer
+from napari_treecut.gui.layer_file import open_images
+from napari_treecut.gui.result.layer import result_of
+from napari_treecut.gui.result.saving import write_result
+from napari_treecut.gui.viewers import LayerData
 from napari_treecut.gui.worker import TaskBar
+from napari_treecut.io.atomic import check_output
+from napari_treecut.io.suffixes import RESULT_SUFFIX
 
 _TABLE = {"CSV table": ".csv"}
-_RESULT = {"Editable result": exports.RESULT_SUFFIX}
+_RESULT = {"Editable result": RESULT_SUFFIX}
 _LABELS = {
     "TIFF or GeoTIFF": ".tif",
     "OME-TIFF": ".ome.tif",
@@ -56,6 +64,9 @@ class ExportMenu(QMenu):
             action.setEnabled(bool(self._model.selection))
         self.object_table.setEnabled(self._objects_layer() is not None)
 
+    def add_paintable(self) -> None:
+        self._add_layer(exports.paintable_layer(self._result), "Labelling…")
+
     @property
     def _result(self) -> Any:
         return self._model.result
@@ -85,8 +96,11 @@ class ExportMenu(QMenu):
     def _add_layer(self, work: exports.LayerWork, text: str = "") -> None:
         viewer, source, bar = self._model.viewer, self._result.layer, self._bar
 
-        def add(layer_data: exports.LayerData) -> None:
+        def add(layer_data: LayerData) -> None:
             layer = viewer.add_layer(Layer.create(*layer_data))
+            if result_of(layer) is not None:
+                # Their colours would mix.
+                source.visible = False
             if (objects := layer.metadata.get(exports.OBJECTS_KEY)) is not None:
                 bar.say(f"{len(objects):,} objects. Export > Object table saves them.")
 
@@ -117,7 +131,8 @@ class ExportMenu(QMenu):
         result = self._result
         if chosen := ask_where_to_save(self.parentWidget(), name, kinds):
             with self._bar.reporting():
-                self._write(exports.file_writer(result, *chosen), chosen[0])
+                check_output(*chosen, open_images(self._model.viewer))
+                self._write(partial(write_result, on_layer(result), *chosen), chosen[0])
 
     def _write(self, work: Callable[[Any], None], path: Path) -> None:
         bar = self._bar

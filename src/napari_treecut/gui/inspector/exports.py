@@ -1,11 +1,10 @@
-"""New layers and files from a result.
+"""New layers from a result.
 
 Each function takes what it needs of the layer at once, on the main thread, and
 returns the work, which may run on any.
 """
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,16 +17,14 @@ from napari_treecut.core.progress import ProgressCallback
 from napari_treecut.gui.inspector.sizes import on_layer
 from napari_treecut.gui.placement import Placement
 from napari_treecut.gui.result import pixels
-from napari_treecut.gui.result.layer import Result
+from napari_treecut.gui.result.layer import Result, layer_data
 from napari_treecut.gui.text import inert
-from napari_treecut.io.writing import check_labels_path
+from napari_treecut.gui.viewers import LayerData
 
-LayerData = tuple[Any, dict[str, Any], str]
 LayerWork = Callable[[ProgressCallback], LayerData]
 
 OBJECTS_KEY = "objects"
 """An objects layer's metadata holds its ``Objects``."""
-RESULT_SUFFIX = ".treecut"
 
 _NAMES_IN_TITLE = 3
 
@@ -79,16 +76,12 @@ def confidence_layer(result: Result) -> LayerWork:
     return work
 
 
-def file_writer(
-    result: Result, path: Path, overwrite: bool
-) -> Callable[[ProgressCallback], None]:
-    """Labels, the class table or the whole result, as the suffix says."""
-    segmentation = on_layer(result)
-    if path.suffix.lower() == RESULT_SUFFIX:
-        return lambda progress: segmentation.save(path, overwrite=overwrite)
-    check_labels_path(path, overwrite)
-    return lambda progress: segmentation.export(
-        path, overwrite=overwrite, progress=progress
+def paintable_layer(result: Result) -> LayerWork:
+    """A lazy result with its edits, in memory."""
+    segmentation, new_axes = result.segmentation, result.new_axes
+    settings = _settings(result, f"{result.layer.name} copy")
+    return lambda progress: layer_data(
+        segmentation.compute(progress), new_axes=new_axes, **settings
     )
 
 

@@ -1,17 +1,16 @@
 """Sizes in a layer's units, as short text."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from napari_treecut.api.segmentation import Segmentation
-from napari_treecut.core.image import Geometry
 from napari_treecut.gui.result.layer import Result
 from napari_treecut.gui.result.pixels import is_lazy
+from napari_treecut.gui.result.saving import layer_geometry, with_pixel_size
 from napari_treecut.io.areas import measure_of
-from napari_treecut.io.units import find_unit
 
 _POWERS = {"^2": "²", "^3": "³"}
 _LARGER = {"m²": "km²", "µm²": "mm²", "nm²": "µm²", "µm³": "mm³", "nm³": "µm³"}
@@ -19,28 +18,8 @@ _LARGER = {"m²": "km²", "µm²": "mm²", "nm²": "µm²", "µm³": "mm³", "nm
 
 def on_layer(result: Result) -> Segmentation:
     """A result with its paint, and with the pixel size that its layer has now."""
-    segmentation = result.segmentation
-    geometry = _layer_geometry(result)
-    if geometry == segmentation.geometry:
-        return segmentation
-    grid = replace(segmentation.leaf_map.grid, geometry=geometry)
-    return replace(segmentation, leaf_map=replace(segmentation.leaf_map, grid=grid))
-
-
-def _layer_geometry(result: Result) -> Geometry:
-    geometry, layer = result.history.present.geometry, result.layer
-    own = [axis for axis in range(layer.ndim) if axis not in result.new_axes]
-    axes = [a for a, letter in zip(own, geometry.axes, strict=True) if letter != "T"]
-    steps = [abs(float(layer.scale[axis])) for axis in axes]
-    units = [unit for axis in axes if (unit := find_unit(str(layer.units[axis])))]
-    if geometry.georeference is not None or (not units and set(steps) == {1}):
-        return geometry
-    if len(units) < len(axes):
-        same = geometry.spacing is not None and np.allclose(steps, geometry.spacing)
-        return geometry if same else replace(geometry, spacing=tuple(steps), unit=None)
-    ratios = [unit.metres / units[-1].metres for unit in units]
-    spacing = tuple(step * ratio for step, ratio in zip(steps, ratios, strict=True))
-    return replace(geometry, spacing=spacing, unit=units[-1].symbol)
+    layer = result.layer
+    return with_pixel_size(result.segmentation, layer.data, layer.scale, layer.units)
 
 
 @dataclass(frozen=True)
@@ -54,9 +33,10 @@ class Ruler:
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        geometry = _layer_geometry(result)
+        present, layer = result.history.present, result.layer
+        geometry = layer_geometry(present, layer.data, layer.scale, layer.units)
         measure = measure_of(geometry)
-        lazy = is_lazy(result.history.present)
+        lazy = is_lazy(present)
         if not measure.size:
             return cls("Voxels" if "Z" in geometry.axes else "Pixels", None, lazy)
         # Where pixels differ in ground area, the central pixel stands for all.

@@ -26,7 +26,7 @@ from napari_treecut.gui.inspector.outline import outline
 from napari_treecut.gui.inspector.plot import Plot
 from napari_treecut.gui.inspector.sizes import Ruler
 from napari_treecut.gui.inspector.tree_view import TreeView
-from napari_treecut.gui.result.layer import Result
+from napari_treecut.gui.result.layer import NOT_PAINTABLE, Result
 from napari_treecut.gui.result.pixels import is_lazy
 from napari_treecut.gui.tabs import TabsWhenCramped
 from napari_treecut.gui.viewers import unwrapped
@@ -55,6 +55,7 @@ class TreeInspector(QWidget):
         self.edits = EditBar(self.model, self.bar)
         self.exports = ExportMenu(self.model, self.bar, self)
         self.undo, self.redo = QPushButton("Undo"), QPushButton("Redo")
+        self.paintable = QPushButton("Make a copy to paint on")
         self._title, self._empty = as_text(QLabel()), as_text(QLabel(_EMPTY))
         self._body, self._scroller = QWidget(), QScrollArea()
         self._measured: Measured | None = None
@@ -102,6 +103,7 @@ class TreeInspector(QWidget):
         export = QPushButton("Export")
         export.setMenu(self.exports)
         self.undo.setToolTip("Take back the last edit. Paint stays.")
+        self.paintable.setToolTip(NOT_PAINTABLE)
         self._title.setWordWrap(False)
         self._title.setStyleSheet("font-weight: bold")
         header = QHBoxLayout()
@@ -110,7 +112,7 @@ class TreeInspector(QWidget):
         for button in (self.undo, self.redo, export):
             header.addWidget(button)
         classes = QWidget()
-        _column(classes, self.tree, self.edits).setStretch(0, 1)
+        _column(classes, self.tree, self.edits, self.paintable).setStretch(0, 1)
         splitter = QSplitter(Qt.Orientation.Vertical)
         for part in (self.dendrogram, classes, self.plot):
             splitter.addWidget(part)
@@ -142,6 +144,7 @@ class TreeInspector(QWidget):
         self._background.busy_changed.connect(self._on_change)
         self.undo.clicked.connect(model.undo)
         self.redo.clicked.connect(model.redo)
+        self.paintable.clicked.connect(self.exports.add_paintable)
         self.counts.moved.connect(model.set_count)
         self.dendrogram.cut_moved.connect(model.set_count)
         self.dendrogram.clicked.connect(model.toggle)
@@ -169,6 +172,7 @@ class TreeInspector(QWidget):
             self._forget_result()
             return
         self._title.setText(result.layer.name)
+        self.paintable.setVisible(is_lazy(result.history.present))
         self.undo.setEnabled(result.history.can_undo)
         self.redo.setEnabled(result.history.can_redo)
         self.counts.show_result(result.history.present)

@@ -11,7 +11,7 @@ from napari.layers import Points, Shapes
 
 from napari_treecut.core.image import Array, Sliceable
 from napari_treecut.gui.placement import Placement, world_matrix
-from napari_treecut.gui.regrid import ellipse_outline, index_matrix
+from napari_treecut.gui.regrid import ellipse_outline, filled, index_matrix
 from napari_treecut.io.lazy import LazyArray, Window, window_shape
 
 NAME_COLUMNS = ("class", "label", "name", "category", "class_name", "type")
@@ -154,17 +154,10 @@ def _stroke(corners: Array, shape: Array) -> tuple[Array, ...]:
 
 def _area(corners: Array, shape: Array) -> Array:
     """The pixels whose centres are inside a polygon, in a plane of the grid."""
-    from rasterio.features import rasterize
-
     plane = np.sort(np.argsort(np.ptp(corners, axis=0))[-2:])
     if len(plane) < 2 or len(corners) < 3:
         return np.zeros(shape, bool)
-    # GDAL counts from a pixel's corner, with x first; napari from its centre.
-    ring = (np.vstack([corners, corners[0]])[:, plane[::-1]] + 0.5).tolist()
-    polygon = {"type": "Polygon", "coordinates": [ring]}
-    inside = rasterize([polygon], shape[plane].tolist(), dtype=np.uint8).view(bool)
-    others = [axis for axis in range(len(shape)) if axis not in plane]
-    return np.broadcast_to(np.expand_dims(inside, others), shape.tolist())
+    return filled([corners[:, plane]], plane.tolist(), shape.tolist())
 
 
 def _numbers(values: list[Any]) -> dict[str, int]:

@@ -11,7 +11,7 @@ from napari.layers import Image, Labels
 from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.core.image import Sliceable
 from napari_treecut.gui.arrays import levels_of, plane_of
-from napari_treecut.gui.layer_file import source_paths
+from napari_treecut.gui.layer_file import file_of, source_paths
 from napari_treecut.gui.metrics.drawn import NAME_COLUMNS, Drawing
 from napari_treecut.gui.result.layer import result_of
 from napari_treecut.io.reading import read_labels
@@ -55,6 +55,10 @@ def snapshot_of(layer: Any) -> Snapshot:
         levels = [
             x.copy() if isinstance(x, np.ndarray) else x for x in levels_of(layer)
         ]
+        if isinstance(finest := levels[0], np.ndarray) and (file := file_of(layer)):
+            # napari's reader drops the no-data value, which would count as a class.
+            nodata = file.image.nodata
+            levels[0] = np.ma.masked_equal(finest, nodata, False) if nodata else finest
         return Picture(levels, _names(layer.features))
     segmentation = result.segmentation
     # A default name only repeats the number, and a heat map has no room for it.

@@ -11,9 +11,13 @@ from napari_treecut.api.painting import stroke_of
 from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.gui.result import looks, pixels
 from napari_treecut.gui.result.history import History
-from napari_treecut.gui.viewers import unwrapped
+from napari_treecut.gui.viewers import LayerData, unwrapped
 
 METADATA_KEY = "segmentation"
+NOT_PAINTABLE = (
+    "This layer is computed as you look, so napari cannot paint on it. "
+    "The tree inspector makes a copy to paint on."
+)
 
 # The layer owns its Result, so that the two are freed together.
 _ATTRIBUTE = "_treecut_result"
@@ -21,7 +25,7 @@ _ATTRIBUTE = "_treecut_result"
 
 def layer_data(
     segmentation: Segmentation, *, new_axes: Sequence[int] = (), **keywords: Any
-) -> tuple[Any, dict[str, Any], str]:
+) -> LayerData:
     """A result as napari's LayerData. ``new_axes`` are axes of length 1 to insert."""
     data = pixels.looked_up(segmentation, pixels.layer_table(segmentation), new_axes)
     own = {
@@ -71,8 +75,7 @@ def _stored(data: Any, metadata: Mapping[str, Any]) -> Segmentation | None:
     found = metadata.get(METADATA_KEY)
     if not isinstance(found, Segmentation):
         return None
-    shape = (data[0] if isinstance(data, list) else data).shape
-    return None if pixels.new_axes_of(found, shape) is None else found
+    return None if pixels.new_axes_of(found, data) is None else found
 
 
 class Result:
@@ -88,7 +91,7 @@ class Result:
     def __init__(self, layer: Labels, segmentation: Segmentation) -> None:
         self.layer = layer
         self.history = History(segmentation)
-        self.new_axes = pixels.new_axes_of(segmentation, layer.data.shape) or ()
+        self.new_axes = pixels.new_axes_of(segmentation, layer.data) or ()
         self._highlighted: frozenset[int] = frozenset()
         self._showing = self._expects_paint = False
         # napari's own history holds class numbers, which another cut makes wrong.
@@ -249,7 +252,7 @@ class Result:
         if self._showing:
             return
         present = self.history.present
-        new_axes = pixels.new_axes_of(present, self.layer.data.shape)
+        new_axes = pixels.new_axes_of(present, self.layer.data)
         if new_axes is None or pixels.is_lazy(present):
             self._unbind()
         else:

@@ -45,10 +45,9 @@ def layer_levels(levels: Sequence[Any]) -> Any:
     return list(levels) if len(levels) > 1 else levels[0]
 
 
-def new_axes_of(
-    segmentation: Segmentation, shape: Sequence[int]
-) -> tuple[int, ...] | None:
-    """The axes of length 1 that a shape has beyond the labels'; None if it differs."""
+def new_axes_of(segmentation: Segmentation, data: Any) -> tuple[int, ...] | None:
+    """The axes of length 1 that data has beyond the labels'; None if it differs."""
+    shape = (data[0] if isinstance(data, list) else data).shape
     remaining, new = list(segmentation.geometry.shape), []
     for axis, length in enumerate(shape):
         if remaining[:1] == [length]:
