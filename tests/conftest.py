@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 # The layer on which parallel kernels in two threads would abort the process.
 os.environ["NUMBA_THREADING_LAYER"] = "workqueue"
+# No settings file: napari's viewer fixture would reset the developer's own.
+os.environ["NAPARI_CONFIG"] = ""
 
 settings.register_profile(
     "seeded",

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import PIL.Image
@@ -334,21 +335,18 @@ def test_an_interrupted_run_keeps_the_former_output(
 
 @pytest.mark.parametrize("suffix", ["tif", "ome.tif", "png", "npy", "zarr", "geojson"])
 def test_a_disk_that_takes_no_more_gets_one_line(treecut, suffix):
-    resource = pytest.importorskip("resource")
+    pytest.importorskip("resource")
     save("in.png")
     treecut(f"segment in.png -o first.{suffix}")
-    before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    errors = []
-    with pytest.MonkeyPatch.context() as patch:
-        # The test's own captured output is a file too.
-        patch.setattr("napari_treecut.cli.main.note", errors.append)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
-        try:
-            status = treecut(f"segment in.png -o out.{suffix} -q").status
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (status, files()) == (1, before)
-    assert errors == [f"treecut: out.{suffix}: File too large."]
+    before = files()
+    # In a process of its own, as the limit holds for every file that is written.
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)); "
+    line = [sys.executable, "-Bc", limit + COMMAND, "segment", "in.png", "-q"]
+    done = subprocess.run(
+        [*line, "-o", f"out.{suffix}"], capture_output=True, text=True
+    )
+    assert (done.returncode, files()) == (1, before)
+    assert done.stderr == f"treecut: out.{suffix}: File too large.\n"
 
 
 def test_a_cluster_labels_a_large_file(treecut, monkeypatch):
@@ -381,10 +379,9 @@ def test_a_small_file_needs_no_heavy_library(treecut):
 
 def test_a_log_gets_the_time_left_now_and_then(monkeypatch, capsys):
     clock = iter([0, 1, 10, 11])
-    monkeypatch.setattr(console.time, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(console, "time", SimpleNamespace(monotonic=clock.__next__))
     with console.progress_bar("big.tif") as report:
         report(0.01), report(0.1), report(0.11)
-    monkeypatch.undo()
     assert capsys.readouterr().err == "big.tif: 10%, 0:01:30 left\n"
 
 
@@ -406,3 +403,16 @@ def test_the_demo_without_a_display_writes_a_new_picture(treecut, monkeypatch):
     with PIL.Image.open("treecut-demo-2.png") as picture:
         labels = picture.crop((picture.width - 512, 0, picture.width, 512))
         assert 2 <= len(labels.getcolors()) <= 30
+
+
+@pytest.mark.parametrize("inputs", ["a.png", "a.png b.png"])
+def test_a_model_keeps_the_bands_and_nodata_that_it_was_given(treecut, inputs):
+    image, truth = stripes()
+    image[:9], truth[:9] = 255, 0
+    image[..., 1] = np.random.default_rng(0).integers(0, 256, truth.shape)
+    for name in ("a.png", "b.png"):
+        PIL.Image.fromarray(image).save(name)
+    flags = "--bands 3,1 --nodata 255 --save model.treecut"
+    assert treecut(f"segment {inputs} -o first/ {flags}").status == 0
+    assert treecut("apply model.treecut b.png -o again.tif").status == 0
+    assert_labels("again.tif", truth)

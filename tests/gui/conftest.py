@@ -1,10 +1,15 @@
+import gc
 import threading
+import time
+from functools import partial
 
 import npe2
 import pytest
 from napari.components import ViewerModel
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QApplication
 
-from napari_treecut.gui.worker import THREAD_NAME
+from napari_treecut.gui.worker import THREAD_NAME, TaskBar
 from napari_treecut.samples import random_scene
 
 # Long enough to compile every kernel on a busy machine.
@@ -17,13 +22,17 @@ def plugins():
     npe2.PluginManager.instance().discover()
 
 
-@pytest.fixture(autouse=True)
-def no_job_outlives_its_test():
-    yield
+def join_jobs():
     for thread in threading.enumerate():
         if thread.name == THREAD_NAME:
             thread.join(PATIENCE_S)
             assert not thread.is_alive()
+
+
+@pytest.fixture(autouse=True)
+def no_job_outlives_its_test():
+    yield
+    join_jobs()
 
 
 @pytest.fixture
@@ -49,9 +58,63 @@ def dock(viewer, qapp):
 
 
 @pytest.fixture
-def wait(qtbot):
+def until(qtbot):
+    """Runs the event loop until a condition holds. No machine is too slow for it."""
+    return partial(qtbot.waitUntil, timeout=PATIENCE_S * 1000)
+
+
+@pytest.fixture
+def wait(until):
     """Runs the event loop until a TaskBar is idle."""
-    return lambda bar: qtbot.waitUntil(lambda: not bar.busy, timeout=PATIENCE_S * 1000)
+    return lambda bar: until(lambda: not bar.busy)
+
+
+@pytest.fixture
+def drain(qapp):
+    """Lets every job end and every bar see that, so that nothing is still to come."""
+
+    def drain():
+        join_jobs()
+        for widget in QApplication.allWidgets():
+            if isinstance(widget, TaskBar):
+                widget._poll()
+        QApplication.processEvents()
+        join_jobs()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+    return drain
+
+
+@pytest.fixture
+def freed(drain):
+    """Whether some weak references are dead, once no job can hold their objects."""
+
+    def freed(*references):
+        drain()
+        gc.collect()
+        return all(reference() is None for reference in references)
+
+    return freed
+
+
+@pytest.fixture
+def endless():
+    """Work that reports progress until it is cancelled."""
+
+    def work(progress):
+        for _ in range(PATIENCE_S * 100):
+            progress(0.5)
+            time.sleep(0.01)
+        raise AssertionError("The work was never cancelled.")
+
+    return work
+
+
+@pytest.fixture
+def release():
+    """An event that holds work back, at the longest until the test ends."""
+    yield (event := threading.Event())
+    event.set()
 
 
 @pytest.fixture

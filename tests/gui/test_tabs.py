@@ -1,14 +1,12 @@
-def test_docks_that_do_not_fit_above_each_other_become_tabs(viewer, dock, qtbot):
+def test_docks_that_do_not_fit_above_each_other_become_tabs(viewer, dock, until):
     viewer.window.resize(1280, 700)
     viewer.show()
     window = viewer.window._qt_window
-    qtbot.waitExposed(window)
+    until(window.windowHandle().isExposed)
     height, docks = window.height(), []
     for name in ("Tcut", "Tree inspector", "Metrics"):
         widget = dock(name)
         docks.append(getattr(widget, "native", widget).parent())
-        qtbot.waitUntil(
-            lambda: len(window.tabifiedDockWidgets(docks[-1])) == len(docks) - 1
-        )
+        until(lambda: len(window.tabifiedDockWidgets(docks[-1])) == len(docks) - 1)
     assert not docks[-1].visibleRegion().isEmpty()
     assert window.height() == height

@@ -1,6 +1,5 @@
 import gc
 import threading
-import time
 import weakref
 
 import numba
@@ -9,6 +8,7 @@ import pytest
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QApplication, QLabel
 
+from napari_treecut import Cancelled
 from napari_treecut.gui.worker import COMPILING, TaskBar, is_compiling
 
 
@@ -18,19 +18,20 @@ def bar(qtbot):
     return bar
 
 
-class Endless:
-    """Work that reports progress until it is cancelled."""
+@pytest.fixture
+def ended(until):
+    """Waits for a job to end, and returns its error."""
 
-    def __init__(self):
-        self.ended = threading.Event()
+    def wait(job):
+        until(job.outcome.done)
+        return job.outcome.exception()
 
-    def __call__(self, progress):
-        try:
-            for _ in range(3000):
-                progress(0.5)
-                time.sleep(0.005)
-        finally:
-            self.ended.set()
+    return wait
+
+
+def started(bar, work, **keywords):
+    bar.start(work, pytest.fail, **keywords)
+    return bar._task.job
 
 
 def test_work_runs_off_the_main_thread_and_is_delivered_on_it(bar, wait):
@@ -43,56 +44,47 @@ def test_work_runs_off_the_main_thread_and_is_delivered_on_it(bar, wait):
     assert [thread is threading.main_thread() for thread in threads] == [False, True]
 
 
-def test_cancel_does_not_wait_for_work_that_cannot_be_stopped(bar, qtbot):
-    release, results = threading.Event(), []
-    bar.start(lambda _: release.wait(10), results.append)
+def test_cancel_does_not_wait_for_work_that_cannot_be_stopped(bar, release, drain):
+    job = started(bar, lambda _: release.wait())
     bar.cancel_button.click()
-    assert (bar.busy, bar.message) == (False, "Cancelled.")
+    assert (bar.busy, bar.message, job.outcome.done()) == (False, "Cancelled.", False)
     release.set()
-    qtbot.wait(60)
-    assert results == []
+    drain()
 
 
-def test_a_newer_job_cancels_the_older(bar, wait):
-    older, results = Endless(), []
-    bar.start(older, results.append)
+def test_a_newer_job_cancels_the_older(bar, wait, endless, ended):
+    older, results = started(bar, endless), []
     bar.start(lambda _: "newer", results.append)
     wait(bar)
-    assert older.ended.wait(5)
+    assert isinstance(ended(older), Cancelled)
     assert results == ["newer"]
 
 
-def test_a_job_that_is_no_longer_wanted_ends(bar, wait):
-    bar.start(work := Endless(), pytest.fail, wanted=lambda: False)
-    wait(bar)
-    assert work.ended.wait(5)
+def test_a_job_that_is_no_longer_wanted_ends(bar, endless, ended):
+    assert isinstance(ended(started(bar, endless, wanted=lambda: False)), Cancelled)
 
 
-def test_deleting_the_bar_ends_its_job(qapp):
-    bar = TaskBar()
-    bar.start(work := Endless(), pytest.fail)
+def test_deleting_the_bar_ends_its_job(endless, ended):
+    job = started(bar := TaskBar(), endless)
     bar.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    assert work.ended.wait(5)
+    assert isinstance(ended(job), Cancelled)
 
 
-def test_dropping_the_bar_ends_its_job(qapp):
-    bar = TaskBar()
-    bar.start(work := Endless(), pytest.fail)
-    del bar
+def test_dropping_the_bar_ends_its_job(endless, ended):
+    job = started(TaskBar(), endless)
     gc.collect()
-    assert work.ended.wait(5)
+    assert isinstance(ended(job), Cancelled)
 
 
-def test_closing_the_dock_ends_the_job_but_hiding_it_does_not(viewer, qtbot, wait):
+def test_closing_the_dock_ends_the_job_but_hiding_it_does_not(viewer, endless, ended):
     dock = viewer.window.add_dock_widget(bar := TaskBar())
-    bar.start(work := Endless(), pytest.fail)
+    job = started(bar, endless)
     dock.hide()
-    qtbot.wait(60)
+    bar._poll()
     assert bar.busy
     viewer.window.remove_dock_widget(dock)
-    wait(bar)
-    assert work.ended.wait(5)
+    assert isinstance(ended(job), Cancelled)
 
 
 def test_a_refusal_is_shown_as_plain_text(bar, wait):
@@ -112,26 +104,24 @@ def test_a_fault_is_raised_on_the_main_thread(bar, wait, qtbot):
     assert [kind for kind, *_ in caught] == [KeyError]
 
 
-def test_the_bar_keeps_no_result(bar, wait):
+def test_the_bar_keeps_no_result(bar, wait, freed):
     results = []
     bar.start(lambda _: np.zeros(3), lambda array: results.append(weakref.ref(array)))
     wait(bar)
-    assert results[0]() is None
+    assert freed(results[0])
 
 
-def test_the_bar_says_why_compiling_is_slow(bar, qtbot, wait):
-    release = threading.Event()
-
+def test_the_bar_says_why_compiling_is_slow(bar, release, until, wait):
     def held():
         raise NotImplementedError
 
     @numba.extending.overload(held)
     def _():
-        release.wait(10)
+        release.wait()
         return lambda: 1
 
     bar.start(lambda _: numba.njit(lambda: held())(), lambda _: None, "Working")
-    qtbot.waitUntil(lambda: bar.message == COMPILING, timeout=10_000)
+    until(lambda: bar.message == COMPILING)
     release.set()
     wait(bar)
     assert not is_compiling()

@@ -1,13 +1,8 @@
-import gc
-import threading
-import time
 import weakref
 
 import dask.array as da
 import numpy as np
 import pytest
-from qtpy.QtCore import QEvent
-from qtpy.QtWidgets import QApplication
 
 import napari_treecut as tc
 from napari_treecut.core.options import METHODS
@@ -17,34 +12,11 @@ from napari_treecut.gui.result.layer import result_of
 windowless = pytest.mark.parametrize("viewer", ["windowless"], indirect=True)
 
 
-def collect_garbage():
-    QApplication.processEvents()
-    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    gc.collect()
-
-
 @pytest.fixture
 def form(dock):
     form = dock("TS-MRF/K")
     form.classes.value = 3
     return form
-
-
-@pytest.fixture
-def stalled(monkeypatch):
-    """Makes runs go on until cancelled. The event is set when one ends."""
-    ended = threading.Event()
-
-    def segment(method, image, options):
-        try:
-            for _ in range(3000):
-                options.progress(0.5)
-                time.sleep(0.005)
-        finally:
-            ended.set()
-
-    monkeypatch.setattr(methods, "segment", segment)
-    return ended
 
 
 @pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
@@ -282,35 +254,36 @@ def test_refusals_are_shown_in_the_form(viewer, form, wait):
     ids=["cancel", "layer removed", "dock closed", "viewer closed"],
 )
 def test_an_interrupted_run_ends_and_adds_nothing(
-    viewer, form, stalled, qtbot, scene, interrupt
+    viewer, form, scene, interrupt, monkeypatch, endless, until, drain
 ):
+    monkeypatch.setattr(methods, "segment", lambda *call: endless(call[2].progress))
     viewer.add_image(scene[0])
     form.run()
-    assert form.bar.busy
+    outcome = form.bar._task.job.outcome
     interrupt(viewer, form)
-    qtbot.waitUntil(stalled.is_set, timeout=5000)
-    qtbot.wait(40)
+    until(outcome.done)
+    drain()
+    assert isinstance(outcome.exception(), tc.Cancelled)
     assert not any(map(result_of, viewer.layers))
 
 
-def test_removed_layers_are_freed(viewer, form, run, scene):
+def test_removed_layers_are_freed(viewer, form, run, scene, freed):
     viewer.add_image(scene[0].copy())
     run(form)
     form.add_scribbles()
     form.inputs.mask.value = viewer.layers[1]
     references = [weakref.ref(layer.data) for layer in viewer.layers]
     viewer.layers.clear()
-    collect_garbage()
-    assert [reference() is None for reference in references] == [True] * 3
+    assert len(references) == 3
+    assert freed(*references)
 
 
-def test_a_closed_form_is_freed(viewer, dock, run, scene):
+def test_a_closed_form_is_freed(viewer, dock, run, scene, freed):
     viewer.add_image(scene[0])
     form = dock("TS-MRF/K")
     run(form)
     reference = weakref.ref(form)
     viewer.window.remove_dock_widget(form.native)
     del form
-    collect_garbage()
-    assert reference() is None
+    assert freed(reference)
     viewer.add_image(scene[0])

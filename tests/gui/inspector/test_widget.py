@@ -1,14 +1,12 @@
 import csv
-import gc
-import threading
-import time
+import itertools
 import weakref
 
 import dask.array as da
 import napari
 import numpy as np
 import pytest
-from qtpy.QtCore import QEvent, QPoint, Qt
+from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QApplication,
@@ -107,9 +105,9 @@ def test_a_selected_node_stands_out(inspector, result, qtbot):
     assert not items(inspector)["Class 2"].isSelected()
 
 
-def test_a_click_on_a_pixel_selects_its_class(inspector, result, viewer, qtbot):
+def test_a_click_on_a_pixel_selects_its_class(inspector, result, viewer, qtbot, until):
     viewer.show()
-    qtbot.wait(100)
+    until(viewer.window._qt_window.windowHandle().isExposed)
     canvas = viewer.window._qt_viewer.canvas.native
 
     def click(number, modifier=Qt.KeyboardModifier.NoModifier, drag=0):
@@ -122,8 +120,14 @@ def test_a_click_on_a_pixel_selects_its_class(inspector, result, viewer, qtbot):
         point = canvas.rect().center() + QPoint(round(x), round(y))
         qtbot.mousePress(canvas, LEFT, modifier, point)
         if drag:
-            qtbot.mouseMove(canvas, point + QPoint(drag, 0))
-            qtbot.wait(50)
+            # vispy and napari each drop or delay a move that follows another closely.
+            pressed, steps = viewer.cursor.position, itertools.cycle([drag, drag + 1])
+
+            def has_moved():
+                qtbot.mouseMove(canvas, point + QPoint(next(steps), 0))
+                return viewer.cursor.position != pressed
+
+            until(has_moved)
         qtbot.mouseRelease(canvas, LEFT, modifier, point + QPoint(drag, 0))
         return [name for name, item in items(inspector).items() if item.isSelected()]
 
@@ -254,9 +258,9 @@ def test_a_new_run_in_the_layer_clears_the_selection(inspector, result, segmenta
 
 
 @windowless
-def test_the_plot_shows_spectra_or_histograms(inspector, viewer, scene, result, qtbot):
+def test_the_plot_shows_spectra_or_histograms(inspector, viewer, scene, result, until):
     choose(inspector, "Class 2")
-    qtbot.waitUntil(lambda: inspector.plot.chart is not None)
+    until(lambda: inspector.plot.chart is not None)
     chart, pixels = inspector.plot.chart, scene[0][result.layer.data == 2]
     (curve,) = (curve for curve in chart.curves if not curve.is_context)
     assert chart.channel_names == ["red", "<b>", "NIR"]
@@ -264,7 +268,7 @@ def test_the_plot_shows_spectra_or_histograms(inspector, viewer, scene, result, 
     assert curve.high - curve.line == pytest.approx(pixels.std(axis=0), rel=1e-3)
     grey = tc.tsmrf_b(scene[0][..., 0], n_classes=2)
     add_result(viewer, grey, units=("um", "um"))
-    qtbot.waitUntil(lambda: inspector.plot.chart.channel_names is None)
+    until(lambda: inspector.plot.chart.channel_names is None)
     assert len(inspector.plot.chart.curves) == 2
 
 
@@ -346,10 +350,9 @@ def test_it_follows_the_selected_result(inspector, result, viewer, segmentation)
 
 @pytest.mark.parametrize("gone", ["layer", "dock"])
 def test_closing_in_mid_run_leaves_nothing_behind(
-    viewer, dock, segmentation, qtbot, monkeypatch, gone
+    viewer, dock, segmentation, wait, release, freed, monkeypatch, gone
 ):
-    release = threading.Event()
-    monkeypatch.setattr(tc.Segmentation, "confidence", lambda *_: release.wait(60))
+    monkeypatch.setattr(tc.Segmentation, "confidence", lambda *_: release.wait())
     callbacks = list(viewer.mouse_drag_callbacks)
     result = add_result(viewer, segmentation, name="scene")
     inspector = dock("Tree inspector")
@@ -360,47 +363,38 @@ def test_closing_in_mid_run_leaves_nothing_behind(
         assert viewer.mouse_drag_callbacks == callbacks
     else:
         viewer.layers.clear()
-    qtbot.waitUntil(lambda: not inspector.bar.busy)
+    wait(inspector.bar)
     release.set()
     assert opacities(result) == [1, 1, 1]
     assert len(viewer.layers) == (gone == "dock")
     # napari remembers its last layer, and would look through our locals for a name.
     viewer.add_image(np.zeros((4, 4)), name="next")
-    freed = weakref.ref(inspector if gone == "dock" else result)
+    reference = weakref.ref(inspector if gone == "dock" else result)
     inspector = result = None
-    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    qtbot.waitUntil(lambda: gc.collect() >= 0 and freed() is None)
+    assert freed(reference)
 
 
-def test_closing_the_viewer_cancels_a_run(segmentation, qtbot, monkeypatch):
-    ended = threading.Event()
-
-    def endless(self, progress):
-        try:
-            while True:
-                progress(0.5)
-                time.sleep(0.01)
-        finally:
-            ended.set()
-
-    monkeypatch.setattr(tc.Segmentation, "confidence", endless)
+def test_closing_the_viewer_cancels_a_run(segmentation, until, endless, monkeypatch):
+    monkeypatch.setattr(tc.Segmentation, "confidence", staticmethod(endless))
     viewer = napari.Viewer(show=False)
     add_result(viewer, segmentation, name="scene")
     inspector = TreeInspector(viewer)
     viewer.window.add_dock_widget(inspector)
     inspector.exports.confidence.trigger()
+    outcome = inspector.bar._task.job.outcome
     viewer.close()
-    qtbot.waitUntil(ended.is_set)
+    until(outcome.done)
+    assert isinstance(outcome.exception(), tc.Cancelled)
 
 
 def test_a_lazy_multiscale_result_is_edited_and_exported(
-    viewer, dock, segmentation, scene, wait, qtbot
+    viewer, dock, segmentation, scene, wait, until
 ):
     image = da.from_array(np.tile(scene[0], (24, 24, 1)), (768, 768, 3))
     inspector = dock("Tree inspector")
     result = add_result(viewer, segmentation.apply(image, channel_axis=-1))
     assert result.layer.multiscale
-    qtbot.waitUntil(lambda: inspector.plot.chart is not None, timeout=60_000)
+    until(lambda: inspector.plot.chart is not None)
     assert items(inspector)["Class 1"].text(2).startswith("≈")
     result.layer.corner_pixels, result.layer.data_level = (
         np.array([[0, 0], [95, 95]]),
@@ -420,10 +414,10 @@ def test_a_lazy_multiscale_result_is_edited_and_exported(
 
 
 @pytest.mark.parametrize("theme", ["dark", "light"])
-def test_it_fits_a_small_dock_in_the_themes_colours(inspector, viewer, theme, qtbot):
+def test_it_fits_a_small_dock_in_the_themes_colours(inspector, viewer, theme, until):
     viewer.show()
     viewer.theme = theme
-    qtbot.waitUntil(lambda: inspector.plot.chart is not None)
+    until(lambda: inspector.plot.chart is not None)
     assert inspector.minimumSizeHint().width() <= 380
     assert inspector.minimumSizeHint().height() <= 250
     assert inspector.tree.columnWidth(0) >= 140
@@ -431,3 +425,34 @@ def test_it_fits_a_small_dock_in_the_themes_colours(inspector, viewer, theme, qt
     assert (ink.lightness() > 128) == (theme == "dark")
     corner = inspector.plot.grab().toImage().pixelColor(0, inspector.plot.height() - 1)
     assert (corner.lightness() < 128) == (theme == "dark")
+
+
+@windowless
+def test_a_lazy_result_gets_a_copy_to_paint_on(viewer, dock, segmentation, scene, wait):
+    inspector = dock("Tree inspector")
+    lazy = segmentation.apply(da.from_array(scene[0], 48), channel_axis=-1)
+    source = add_result(viewer, lazy.rename(2, "water").merge(2, 3), scale=(2, 3)).layer
+    assert not source.editable
+    assert not inspector.paintable.isHidden()
+    inspector.paintable.click()
+    wait(inspector.bar)
+    copy = inspector.model.result
+    np.testing.assert_array_equal(copy.layer.data, source.data)
+    assert (list(copy.layer.scale), source.visible) == ([2, 3], False)
+    assert copy.layer.editable
+    assert inspector.paintable.isHidden()
+    copy.layer.paint((5, 5), 7)
+    assert set(classes(inspector)) == {"Class 1", "water", "Class 7"}
+
+
+@windowless
+def test_an_export_never_replaces_an_open_image(
+    viewer, inspector, monkeypatch, geotiff, wait
+):
+    viewer.open(path := geotiff(np.ones((1, 9, 9), np.uint8)))
+    before = path.read_bytes()
+    save_as(monkeypatch, path)
+    inspector.exports.labels.trigger()
+    wait(inspector.bar)
+    assert "would change the input" in inspector.bar.message
+    assert path.read_bytes() == before

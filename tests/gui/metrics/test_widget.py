@@ -1,7 +1,6 @@
 """The Metrics dock in a real viewer."""
 
 import csv
-import gc
 import threading
 import weakref
 
@@ -356,7 +355,7 @@ def test_on_a_large_image_bde_waits_to_be_asked(layers, metrics, settle, monkeyp
     assert figures(metrics) == as_shown(tc.evaluate(LABELS, TRUTH))
 
 
-def test_renamed_removed_and_replaced_layers(viewer, metrics, settle):
+def test_renamed_removed_and_replaced_layers(viewer, metrics, settle, freed):
     viewer.add_labels(TRUTH, name="a")
     viewer.add_labels(LABELS, name="b")
     metrics.model.choose_truths([viewer.layers["a"]])
@@ -366,8 +365,7 @@ def test_renamed_removed_and_replaced_layers(viewer, metrics, settle):
     pixels = weakref.ref(metrics.model.sheet.picture)
     viewer.layers.remove("renamed")
     assert settle() is None
-    gc.collect()
-    assert pixels() is None
+    assert freed(pixels)
     viewer.layers.clear()
     viewer.add_labels(TRUTH + 1, name="b")
     viewer.add_labels(TRUTH, name="new truth")
@@ -375,23 +373,22 @@ def test_renamed_removed_and_replaced_layers(viewer, metrics, settle):
 
 
 @pytest.fixture
-def stalled(qtbot, viewer, metrics):
+def stalled(until, viewer, metrics, release):
     """A run that waits in the middle of reading its truth, until the event is set."""
-    reading, go_on = threading.Event(), threading.Event()
+    reading = threading.Event()
 
     def read(window):
         if threading.current_thread() is not threading.main_thread():
             reading.set()
-            go_on.wait(30)
+            release.wait()
         return TRUTH[window]
 
     viewer.add_labels(
         LazyArray(TRUTH.shape, TRUTH.dtype, TRUTH.shape, read), name="truth"
     )
     viewer.add_labels(LABELS)
-    qtbot.waitUntil(reading.is_set)
-    yield go_on
-    go_on.set()
+    until(reading.is_set)
+    return release
 
 
 @windowless
@@ -404,7 +401,7 @@ def test_cancel_holds_until_score_is_pressed(stalled, metrics, settle):
 
 
 @pytest.mark.parametrize("gone", ["layer", "dock", "viewer"])
-def test_closing_in_mid_run(qtbot, stalled, viewer, metrics, gone):
+def test_closing_in_mid_run(stalled, viewer, metrics, gone, until, drain):
     if gone == "layer":
         viewer.layers.remove("truth")
     elif gone == "dock":
@@ -412,12 +409,13 @@ def test_closing_in_mid_run(qtbot, stalled, viewer, metrics, gone):
     else:
         viewer.close()
     stalled.set()
-    qtbot.wait(200)
+    until(lambda: not metrics.model.entries)
+    drain()
     assert not metrics.model.entries
 
 
 def test_a_closed_dock_is_freed_and_takes_its_spotlight(
-    qtbot, viewer, layers, dock, wait
+    qtbot, viewer, layers, dock, wait, freed
 ):
     metrics = dock("Metrics")
     wait(metrics)
@@ -426,15 +424,16 @@ def test_a_closed_dock_is_freed_and_takes_its_spotlight(
     viewer.window.remove_dock_widget(metrics)
     alive = weakref.ref(metrics), weakref.ref(metrics.model)
     del metrics
-    qtbot.wait(50)
-    gc.collect()
-    assert [each() for each in alive] == [None, None]
+    assert freed(*alive)
     assert len(viewer.layers) == 2
 
 
 @windowless
-def test_a_maps_nodata_is_neither_scored_nor_an_error(viewer, metrics, settle, geotiff):
-    mask = np.where(TRUTH == 3, 255, TRUTH > 0).astype(np.uint8)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32], ids=["image", "labels"])
+def test_a_maps_nodata_is_neither_scored_nor_an_error(
+    viewer, metrics, settle, geotiff, dtype
+):
+    mask = np.where(TRUTH == 3, 255, TRUTH > 0).astype(dtype)
     viewer.add_labels(1 + (TRUTH > 0), name="theirs")
     viewer.open(geotiff(mask[None], "truth.tif", nodata=255))
     tick(metrics, "truth")
