@@ -6,6 +6,7 @@ With a data folder, it also times the reading of each file in DATA/formats.
 """
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -21,6 +22,7 @@ import rasterio
 import tifffile
 from harness import print_table
 
+import napari_treecut
 from napari_treecut.core.classes import ClassRecord
 from napari_treecut.core.image import Geometry, Georeference
 from napari_treecut.io.reading import read
@@ -70,6 +72,8 @@ def save_map(path, bands, overviews=(), **profile):
 
 
 def commands(folder, repeats):
+    # As pip does at an install, and did for the peer. An editable install does not.
+    compileall.compile_dir(Path(napari_treecut.__file__).parent, quiet=1)
     image, _ = paper_scene(0)
     tifffile.imwrite(folder / "in.tif", image, photometric="rgb")
     save_map(folder / "map.tif", np.moveaxis(image, -1, 0))

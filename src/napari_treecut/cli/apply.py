@@ -1,27 +1,22 @@
 """``treecut apply``. Nothing heavy is imported until it runs."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from napari_treecut.cli.flags import Request, request_flags, with_flags
+from napari_treecut.cli.flags import Request, request_flags
 
 
-@with_flags(request_flags())
-def apply(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A .treecut file, as --save writes.")
-    ],
-    rescale: Annotated[
-        bool,
-        typer.Option(
-            "--rescale", help="Refit the scaling, for another unit or exposure."
-        ),
-    ] = False,
-    **flags: Any,
-) -> None:
-    """Label images with the classes, numbers and names of a saved result."""
+@click.command(params=[click.Argument(["model"], type=Path), *request_flags()])
+@click.option(
+    "--rescale", is_flag=True, help="Refit the scaling, for another unit or exposure."
+)
+def apply(model: Path, rescale: bool, **flags: Any) -> None:
+    """Label images with the classes, numbers and names of a saved result.
+
+    MODEL is a .treecut file, as --save writes. IN is an image, or a folder of images.
+    """
     from napari_treecut.api.archive import load
     from napari_treecut.cli.run import Run
 

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
+
 from napari_treecut.cli import console
 from napari_treecut.core.progress import ProgressCallback
 
@@ -15,6 +17,7 @@ _TRY_DISPLAY = "from qtpy.QtGui import QGuiApplication; QGuiApplication([])"
 _GAP = 8
 
 
+@click.command()
 def demo() -> None:
     """Open napari with a sample segmented; with no display, write a picture."""
     if (obstacle := _obstacle()) is None:

@@ -1,53 +1,59 @@
 """``treecut evaluate``: scores of label files against ground truth."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+
+from napari_treecut.cli.flags import paths
 
 
+@click.command(params=[paths("labels", "LABELS...")])
+@click.option(
+    "--truth",
+    type=Path,
+    multiple=True,
+    required=True,
+    metavar="TRUTH",
+    help="A label image, or a folder of them named as the labels are. Repeat it to "
+    "average over several people's.",
+)
+@click.option(
+    "--ignore",
+    default="auto",
+    show_default=True,
+    metavar="auto|none|VALUE",
+    help="The truth's value for unlabelled pixels. auto: 0, unless the truth is a "
+    "mask, with one other value.",
+)
+@click.option(
+    "--match/--no-match",
+    default=True,
+    show_default=True,
+    help="Pair the classes for most agreement, or by their numbers.",
+)
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON: an object for each file."
+)
+@click.option(
+    "--csv", type=Path, metavar="FILE", help="Also write a row of scores for each file."
+)
+@click.option("--overwrite", is_flag=True, help="Replace the CSV file.")
 def evaluate(
-    labels: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="LABELS...", help="Label images, .treecut files, or folders."
-        ),
-    ],
-    truth: Annotated[
-        list[Path],
-        typer.Option(
-            "--truth",
-            metavar="TRUTH",
-            help="A label image, or a folder of them named as the labels are. "
-            "Repeat it to average over several people's.",
-        ),
-    ],
-    ignore: Annotated[
-        str,
-        typer.Option(
-            metavar="auto|none|VALUE",
-            help="The truth's value for unlabelled pixels. auto: 0, unless the truth "
-            "is a mask, with one other value.",
-        ),
-    ] = "auto",
-    match: Annotated[
-        bool,
-        typer.Option(help="Pair the classes for most agreement, or by their numbers."),
-    ] = True,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON: an object for each file.")
-    ] = False,
-    csv: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also write a row of scores for each file."),
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the CSV file.")
-    ] = False,
+    labels: Sequence[Path],
+    truth: Sequence[Path],
+    ignore: str,
+    match: bool,
+    as_json: bool,
+    csv: Path | None,
+    overwrite: bool,
 ) -> None:
-    """Score label images against ground truth."""
+    """Score label images against ground truth.
+
+    LABELS are label images, .treecut files, or folders.
+    """
     from napari_treecut.cli.scoring import Scoring
 
     scoring = Scoring(labels, truth, ignore, match)
     if not scoring.run(as_json, csv, overwrite):
-        raise typer.Exit(1)
+        raise click.exceptions.Exit(1)

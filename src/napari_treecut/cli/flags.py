@@ -1,16 +1,13 @@
 """The flags that ``segment`` and ``apply`` share, and those made from the options."""
 
-import inspect
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Any
 
-import typer
+import click
 
 from napari_treecut.core.options import METHODS, InputOptions, Option, Options
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _MOST_BANDS = 100_000
 _METAVARS: dict[type | None, str] = {int: "N", float: "VALUE"}
@@ -18,127 +15,87 @@ _FLAG_NAMES = {"n_classes": ("--classes", "--n-classes")}
 _INPUT_HELP = {option.name: option.help for option in InputOptions.describe()}
 
 
-def _option(flag: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help)
+def _flag(help: str, *short: str, **details: Any) -> Any:
+    return field(metadata={"short": short, "details": {"help": help, **details}})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """Which images to read, how, and where their labels go."""
 
-    inputs: Annotated[
-        list[Path],
-        typer.Argument(metavar="IN...", help="Images, or folders of images."),
-    ]
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="OUT",
-            help="A file, whose suffix picks the format; for several inputs, a folder.",
-        ),
-    ]
-    format: Annotated[
-        str | None,
-        _option(
-            "--format",
-            "SUFFIX",
-            "Of the files in a folder: tif (the default), ome.tif, ome.zarr, png, npy, "
-            "geojson or csv.",
-        ),
-    ] = None
-    overwrite: Annotated[
-        bool, _option("--overwrite", None, "Replace outputs, but never an input.")
-    ] = False
-    scheduler: Annotated[
-        str | None,
-        _option("--scheduler", "ADDRESS", "Spread large images over a dask cluster."),
-    ] = None
-    quiet: Annotated[
-        bool, typer.Option("--quiet", "-q", help="Print failures only.")
-    ] = False
-    stack: Annotated[
-        bool, _option("--stack", None, "The inputs are the bands of one image.")
-    ] = False
-    axes: Annotated[
-        str | None,
-        _option("--axes", "TCZYX", "A letter for each axis, if the file's are wrong."),
-    ] = None
-    bands: Annotated[
-        str | None,
-        _option("--bands", "LIST", "Names, or numbers from 1, such as 1,3-5 or DAPI."),
-    ] = None
-    mask: Annotated[
-        Path | None,
-        _option(
-            "--mask",
-            "PATH",
-            "An image that is 0 where pixels are left out, or a folder of such, "
-            "named as the inputs are.",
-        ),
-    ] = None
-    nodata: Annotated[
-        float | None, _option("--nodata", "VALUE", _INPUT_HELP["nodata"])
-    ] = None
-    spacing: Annotated[
-        str | None, _option("--spacing", "Z,Y,X", _INPUT_HELP["spacing"])
-    ] = None
+    inputs: Sequence[Path]
+    output: str = _flag(
+        "A file, whose suffix picks the format; for several inputs, a folder.",
+        "-o",
+        metavar="OUT",
+        required=True,
+    )
+    format: str | None = _flag(
+        "Of the files in a folder: tif (the default), ome.tif, ome.zarr, png, npy, "
+        "geojson or csv.",
+        metavar="SUFFIX",
+    )
+    overwrite: bool = _flag("Replace outputs, but never an input.", is_flag=True)
+    scheduler: str | None = _flag(
+        "Spread large images over a dask cluster.", metavar="ADDRESS"
+    )
+    quiet: bool = _flag("Print failures only.", "-q", is_flag=True)
+    stack: bool = _flag("The inputs are the bands of one image.", is_flag=True)
+    axes: str | None = _flag(
+        "A letter for each axis, if the file's are wrong.", metavar="TCZYX"
+    )
+    bands: str | None = _flag(
+        "Names, or numbers from 1, such as 1,3-5 or DAPI.", metavar="LIST"
+    )
+    mask: Path | None = _flag(  # noqa: RUF009
+        "An image that is 0 where pixels are left out, or a folder of such, named as "
+        "the inputs are.",
+        type=Path,
+    )
+    nodata: float | None = _flag(_INPUT_HELP["nodata"], metavar="VALUE", type=float)
+    spacing: str | None = _flag(_INPUT_HELP["spacing"], metavar="Z,Y,X")
 
     @classmethod
     def take(cls, flags: dict[str, Any]) -> "Request":
         """Remove this class's flags from all that were given."""
-        return cls(**{field.name: flags.pop(field.name) for field in fields(cls)})
+        return cls(**{each.name: flags.pop(each.name) for each in fields(cls)})
 
 
-def with_flags(parameters: Iterable[inspect.Parameter]) -> Callable[[F], F]:
-    """Have typer fill a command's ``**flags`` with these."""
-
-    def decorate(command: F) -> F:
-        given = inspect.signature(command).parameters.values()
-        own = [each for each in given if each.kind != each.VAR_KEYWORD]
-        merged = sorted(
-            (each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *parameters)),
-            key=lambda each: each.default is not each.empty,
+def request_flags() -> list[click.Parameter]:
+    options = (
+        click.Option(
+            [flag_name(each.name), *each.metadata["short"]], **each.metadata["details"]
         )
-        vars(command)["__signature__"] = inspect.Signature(merged)
-        command.__annotations__ = {each.name: each.annotation for each in merged}
-        return command
-
-    return decorate
-
-
-def request_flags() -> list[inspect.Parameter]:
-    hints = get_type_hints(Request, include_extras=True)
-    parameters = inspect.signature(Request).parameters.values()
-    return [each.replace(annotation=hints[each.name]) for each in parameters]
+        for each in fields(Request)
+        if each.metadata
+    )
+    return [paths("inputs", "IN..."), *options]
 
 
-def setting_flags() -> list[inspect.Parameter]:
+def paths(name: str, metavar: str) -> click.Argument:
+    return click.Argument([name], True, type=Path, nargs=-1, metavar=metavar)
+
+
+def setting_flags() -> list[click.Parameter]:
     """A flag for each setting of any method. ``None`` stands for "not given"."""
     settings = {o.name: o for m in METHODS.values() for o in m.options.settings()}
-    return [_flag(option) for option in settings.values()]
+    return [_setting_flag(option) for option in settings.values()]
 
 
-def _flag(option: Option) -> inspect.Parameter:
+def _setting_flag(option: Option) -> click.Option:
     users = [m for m in METHODS.values() if option in m.options.settings()]
     help = option.help
     if len(users) < len(METHODS):
         help = f"{' and '.join(method.title for method in users)} only. {help}"
     if option.default is not None and option.kind is not bool:
         help += f"  [default: {option.default}]"
-    declared = typer.Option(
-        *_FLAG_NAMES.get(option.name, [flag_name(option.name)]),
+    return click.Option(
+        [option.name, *_FLAG_NAMES.get(option.name, [flag_name(option.name)])],
+        type=option.kind,
+        default=None,
+        is_flag=option.kind is bool,
         help=help,
         metavar="|".join(option.choices) or _METAVARS.get(option.kind),
-        show_default=False,
-    )
-    kind: Any = option.kind
-    return inspect.Parameter(
-        option.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[kind | None, declared],
     )
 
 

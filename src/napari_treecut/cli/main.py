@@ -9,46 +9,31 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from napari_treecut.cli.apply import apply
-from napari_treecut.cli.console import cause, note, say
+from napari_treecut.cli.console import cause, note
 from napari_treecut.cli.demo import demo
 from napari_treecut.cli.evaluate import evaluate
 from napari_treecut.cli.segment import segment
 
 _BAD_USAGE, _INTERRUPTED = 2, 130
-_ALLOCATIONS_PER_COLLECTION = 100_000
+# More than a run's imports make.
+_ALLOCATIONS_PER_COLLECTION = 300_000
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+
+@click.group(
+    commands=[demo, segment, apply, evaluate],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, segment, apply, evaluate):
-    app.command()(command)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        say(f"treecut {version('napari-treecut')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _treecut(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Show the version.", is_eager=True, callback=_show_version
-        ),
-    ] = False,
-) -> None:
+@click.version_option(
+    package_name="napari-treecut",
+    message="treecut %(version)s",
+    help="Show the version.",
+)
+def app() -> None:
     """Segment images with no training, and get a tree of classes."""
 
 
@@ -56,28 +41,41 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure prints one line."""
     if arguments is None:
         arguments = sys.argv[1:]
-        # Looking for garbage among numba's objects, as they are imported and again at
-        # the exit, would be a third of a small run.
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-        atexit.register(gc.freeze)
+        _start_quickly()
     arguments = list(arguments) or ["--help"]
     try:
+        # Not click's own main, which takes a truncated file's EOFError for Ctrl-C.
         with _one_line_warnings(), _stopping_cleanly():
-            status = app(arguments, prog_name="treecut", standalone_mode=False) or 0
+            app.invoke(app.make_context("treecut", arguments))
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except BrokenPipeError:
+        # As after ``| head``. Python would complain of it again at the exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except KeyboardInterrupt:
-        status = _INTERRUPTED
+        note("treecut: Interrupted. No unfinished file was kept.")
+        return _INTERRUPTED
+    except click.UsageError as error:
+        message = error.format_message().rstrip(".")
+        note(f"treecut: {message}{'' if '?' in message[-2:] else '.'} See --help.")
+        return _BAD_USAGE
     except Exception as error:
         if os.environ.get("TREECUT_DEBUG"):
             raise
-        # typer's own errors have no public class that all its releases share.
-        if usage := getattr(error, "format_message", None):
-            note(f"treecut: {usage().rstrip('.')}. See --help.")
-            return _BAD_USAGE
         note(f"treecut: {cause(error)}")
         return 1
-    if status == _INTERRUPTED:
-        note("treecut: Interrupted. No unfinished file was kept.")
-    return int(status)
+    return 0
+
+
+def _start_quickly() -> None:
+    """For a process that does nothing but run one command."""
+    # We run our own threads. OpenBLAS would start one for each core, twice, to spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Looking for garbage among numba's objects, as they are imported and again at the
+    # exit, would be a third of a small run.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -78,7 +78,7 @@ def make_plan(request: Request, reads: Sequence[Path], save: Path | None) -> Pla
             for group, name in zip(groups, names, strict=True)
         ]
         # So that single files can be added to a folder of results, one after another.
-        is_batch = not request.stack and files != request.inputs[:1]
+        is_batch = not request.stack and files != [request.inputs[0]]
         table = output / AREAS_TABLE if is_batch else None
     else:
         if request.format and SUFFIXES[_suffix(request.format)] != format_of(output):

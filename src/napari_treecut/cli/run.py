@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import typer
+import click
 
 from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.cli import console
@@ -121,7 +121,7 @@ class Run:
             if not self.request.quiet:
                 total = len(self.plan.tasks)
                 console.say(f"{len(self._failures)} of {total} images failed.")
-            raise typer.Exit(1)
+            raise click.exceptions.Exit(1)
 
 
 def _open(

@@ -26,8 +26,7 @@ def match_by_overlap(table: Contingency) -> Array:
     # Rows with a large cell mostly keep it, so taking them first spares searches.
     order = np.argsort(-np.maximum.reduceat(table.counts, firsts[:-1]), kind="stable")
     cells = np.full(len(table.truth_values), UNMATCHED)
-    arrays = order, firsts, table.rows, table.columns, table.counts
-    _assign(*(array.astype(np.int64, copy=False) for array in arrays), cells)
+    _assign(order, firsts, table.rows, table.columns, table.counts, cells)
     partners = np.where(cells == UNMATCHED, UNMATCHED, table.rows[cells])
     # What is left shares no pixel, and pairs off by size.
     rows = np.argsort(-table.result_sizes, kind="stable")
