@@ -72,6 +72,7 @@ def fit(
         described.light,
         evens_light=found_count > 1,
         texture=described.texture,
+        steepens=not raster.is_volume,
     )
     # Class c's first leaf is c + 1.
     nodes = tree.owners(found_count)[1 : len(numbers) + 1].tolist()

@@ -2,27 +2,31 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.tsmrf.gaussians import Gaussians, Moments
 from napari_treecut.tsmrf.linear import argmax, transform
-from napari_treecut.tsmrf.modes import keep_modes, valley
+from napari_treecut.tsmrf.modes import LEAST_SEPARATION, keep_modes, valley
 from napari_treecut.tsmrf.points import Points
-from napari_treecut.tsmrf.splitting import grow, propose, without_gaps
+from napari_treecut.tsmrf.splitting import Split, grow, propose, without_gaps
 
 OVERSPLIT = 32
 """The groups among which modes are sought, and so the most that can be found."""
-LARGE_GAIN = 0.2
+LARGE_GAIN = 0.28
 """A split that explains this share of all variance is made even with no valley.
 
 Each further one needs more.
 """
+LARGE_GAIN_IN_HUE = 0.06
+"""The same for a split between two spectra. Shading makes brightness count less."""
 
 _LEAST_COHERENCE = 0.1
-_SURE_COHERENCE = 0.9
+_SURE_COHERENCE = 0.8
+_TESTED_COMPONENTS = 3
+_LASTING = 0.05
 _NOT_GAUSSIAN = 30.0
 
 
@@ -49,25 +53,41 @@ class Classes:
 
 
 def find_classes(points: Points) -> Classes:
-    values, weights = points.means, points.weights
-    labels = find_modes(_with_round_noise(points))
+    # Equal channel scales inflate a noisy channel.
+    labels = find_modes(points.whitened(points.pixels - points.means, ridge=1))
     modes = list(range(labels.max() + 1))
     if len(modes) == 1 and not has_structure(points):
         return Classes.of(points, labels, modes)
+    evened, weights = points.evened, points.weights
     total = np.trace(Moments.of(points.pixels, labels * 0, 1, weights).pooled)
     for made in itertools.count():
-        needed = LARGE_GAIN * (1 + made / 2) * total
-        finer, splits = grow(values, weights, labels, len(modes) + 1)
-        if not splits or (len(modes) > 1 and splits[0].gain < needed):
+        finer, splits = grow(evened.means, weights, labels, len(modes) + 1)
+        if not splits:
+            break
+        needed = _needed_gain(points, finer, splits[0]) * (1 + made / 2) * total
+        if len(modes) > 1 and splits[0].gain < needed:
             break
         # With the split decided, even a faint dip places it better than 2-means.
         members = np.flatnonzero(labels == splits[0].group)
-        if len(beyond := _beyond_valley(points, members, faint=True)):
+        if len(beyond := _beyond_valley(evened, members, faint=True)):
             labels[beyond] = len(modes)
         else:
             labels = finer
         modes.append(modes[splits[0].group])
     return Classes.of(points, labels, modes)
+
+
+def _needed_gain(points: Points, labels: Array, split: Split) -> float:
+    """By how nearly one side of the split is a brighter copy of the other."""
+    if points.spectra is None:
+        return LARGE_GAIN
+    first, second = (
+        points.spectra[:, labels == side].mean(axis=1, dtype=float)
+        for side in (split.group, split.new)
+    )
+    step, ray = second - first, second + first
+    along = (step @ ray) ** 2 / ((step @ step) * (ray @ ray) + 1e-300)
+    return float(np.interp(along**2, (0, 1), (LARGE_GAIN_IN_HUE, LARGE_GAIN)))
 
 
 def find_modes(points: Points) -> Array:
@@ -76,20 +96,11 @@ def find_modes(points: Points) -> Array:
     labels, _ = grow(points.means, points.weights, one, OVERSPLIT)
     labels = keep_modes(points, refine(points, labels, rounds=3, lloyd=True))
     labels = refine(points, _open_wide_valleys(points, labels), rounds=2)
+    if labels.max() < 2:
+        return labels
     # A chance valley seldom outlasts the move of its borders.
-    if labels.max() > 1 and (kept := keep_modes(points, labels)).max() < labels.max():
-        return refine(points, kept, rounds=2)
-    return labels
-
-
-def _with_round_noise(points: Points) -> Points:
-    """With the means part way whitened: equal channel scales inflate a noisy one."""
-    residuals, one = points.pixels - points.means, np.zeros(len(points), np.intp)
-    noise = Moments.of(residuals, one, 1, points.flat_weights).covariances[0]
-    variances, axes = np.linalg.eigh(noise)
-    means = points.means @ (axes / np.sqrt(variances + variances.mean() + 1e-9))
-    before, after = (np.vecdot(m, m).sum() for m in (points.means, means))
-    return replace(points, means=means * np.sqrt(before / (after + 1e-300)))
+    kept = keep_modes(points, labels, LEAST_SEPARATION)
+    return refine(points, kept, rounds=2) if kept.max() < labels.max() else labels
 
 
 def _open_wide_valleys(points: Points, labels: Array) -> Array:
@@ -120,12 +131,12 @@ def _beyond_valley(points: Points, members: Array, *, faint: bool = False) -> Ar
 def with_count(points: Points, classes: Classes, count: int) -> Classes:
     """More classes than were found. Unlike a finer cut, all their borders can move."""
     labels, splits = grow(
-        points.means, points.weights, classes.labels, count, distinct=True
+        points.evened.means, points.weights, classes.labels, count, distinct=True
     )
     modes = classes.modes.tolist()
     for split in splits:
         modes.append(modes[split.group])
-    refined = refine(points, labels, rounds=4)
+    refined = refine(points.evened, labels, rounds=1)
     return Classes.of(
         points, refined if refined.max() == labels.max() else labels, modes
     )
@@ -148,13 +159,20 @@ def refine(points: Points, labels: Array, rounds: int, *, lloyd: bool = False) -
 
 
 def has_structure(points: Points) -> bool:
-    """Whether an image with one mode is more than noise.
+    """Whether an image with one mode is more than noise."""
+    leading = range(min(points.pixels.shape[1], _TESTED_COMPONENTS))
+    return any(_is_structured(points, component) for component in leading)
 
-    Noise of any distribution is unrelated two pixels away, unless it is blurred,
-    and blurring makes it Gaussian.
+
+def _is_structured(points: Points, component: int) -> bool:
+    """Whether a component is more than noise.
+
+    Noise of any distribution is unrelated two pixels away, unless it is blurred.
+    Blurring makes it Gaussian, and its likeness falls with the distance squared.
     """
     own, rim, mean = (
-        v[:, 0] - v[:, 0].mean() for v in (points.pixels, points.rims, points.means)
+        v[:, component] - v[:, component].mean()
+        for v in (points.pixels, points.rims, points.means)
     )
     if mean @ mean < 1e-12 * len(mean):
         return False
@@ -163,8 +181,13 @@ def has_structure(points: Points) -> bool:
         return False
     if coherence > _SURE_COHERENCE:
         return True
-    # Jarque and Bera's test, with one value for each correlated patch of pixels.
+    # One value for each correlated patch of pixels.
+    independent = len(mean) / (points.redundancy * (1 - 0.6 / math.log(coherence)))
+    # In a plane, a rim pixel has two others at √2 times that distance, and one at 2.
+    lasting = (4 * (rim @ rim) / (own @ own) - 1 - 2 * coherence**2 - coherence**4) / 3
+    if not points.volume and lasting > _LASTING + 1 / math.sqrt(independent):
+        return True
+    # Jarque and Bera's test.
     mean /= mean.std()
     departure = (mean**3).mean() ** 2 / 6 + ((mean**4).mean() - 3) ** 2 / 24
-    area = 1 - 0.6 / math.log(coherence)
-    return bool(departure * len(mean) / (points.redundancy * area) > _NOT_GAUSSIAN)
+    return bool(departure * independent > _NOT_GAUSSIAN)

@@ -27,7 +27,9 @@ class Description:
     def of(cls, sample: Sample, features: Features | None = None) -> "Description":
         """In the given features, or else in those that it fits."""
         features = features or Features.fit(sample)
-        return cls(sample, features, Points.of(sample, features(sample.values)))
+        points = Points.of(sample, features(sample.values))
+        spectra = features.scaling(sample.values.take(sample.centres, axis=1))
+        return cls(sample, features, replace(points, spectra=spectra))
 
     def under_even_light(self, raster: Raster) -> "Description":
         places = self.sample.points[1:]

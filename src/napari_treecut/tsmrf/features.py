@@ -53,7 +53,10 @@ class Features:
 
     def __call__(self, values: Array) -> Array:
         """Float32 components of an array with channels first."""
-        scaled = self.scaling(values)
+        return self.of_scaled(self.scaling(values))
+
+    def of_scaled(self, scaled: Array) -> Array:
+        """The same of values that ``scaling`` gave, which it overwrites."""
         _bend(scaled.reshape(len(scaled), -1), self.bends)
         return transform(self.projection, self.shift, scaled)
 

@@ -16,7 +16,10 @@ _LEAST_PAIRS_PER_TERM = 40
 _LEAST_GAIN = 0.25
 _ROUNDS = 8
 SHARPENING = 1.25
-"""How much narrower the classes must become for the field to be believed."""
+"""How much narrower the classes must become for the field to be believed.
+
+Wide classes raise the bar by their width: there, a field can pass for a large class.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ def estimate(points: Points, places: Array, extent: Triple) -> Illumination | No
     offsets, gains = _offsets_and_gains(terms.T @ fitted.T)
     corrected = (points.means - offsets) / gains[:, None]
     sharpening = _sharpening(points.means, corrected, gains, reach)
-    return light if sharpening > SHARPENING else None
+    return light if sharpening > SHARPENING + reach else None
 
 
 def _bases(positions: tuple[Array, ...] | Array, extent: Triple) -> list[Array]:

@@ -15,6 +15,7 @@ from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.core.tiles import Triple
 from napari_treecut.tsmrf import potts, storage
 from napari_treecut.tsmrf.description import Description
+from napari_treecut.tsmrf.edges import steepened
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.field import PULL, TreeField
 from napari_treecut.tsmrf.illumination import Illumination
@@ -40,6 +41,8 @@ class TreeModel:
     """Whether to look for uneven light in other images."""
     texture: Texture | None = None
     """If given, ``features`` and ``field`` work on its cells, not on pixels."""
+    steepens: bool = False
+    """Whether to steepen edges in a grey plane. In colour, that makes false hues."""
     partial: bool = False
     """Whether it divides one leaf of another model, and so fits only those pixels."""
 
@@ -132,7 +135,10 @@ class TreeModel:
                 shares > 0,
                 self.texture.cell_spacing(self.spacing),
             )
-        features = self.features(block.values)
+        scaled = self.features.scaling(block.values)
+        if self.steepens and scaled.shape[:2] == (1, 1) and max(block.step) == 1:
+            scaled[0, 0] = steepened(scaled[0, 0], block.valid[0])
+        features = self.features.of_scaled(scaled)
         if self.light:
             features = self.light.correct(features, block.positions)
         return features, block.valid, self.spacing

@@ -7,13 +7,15 @@ import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.threads import vector_kernel
-from napari_treecut.tsmrf.gaussians import Moments
+from napari_treecut.tsmrf.gaussians import Gaussians, Moments
 from napari_treecut.tsmrf.points import Points
 
 VALLEY = 0.87
 """A valley is under this share of the lower peak."""
 STANDARD_ERRORS = 3.0
 """And it is deeper than chance by this much."""
+LEAST_SEPARATION = 3.3
+"""In the classes' pooled deviation. No class is much finer than the others are wide."""
 LEAST_GAP = 0.08
 """Of the total deviation. Nearer modes are the steps of an integer type."""
 
@@ -24,12 +26,16 @@ _KERNEL = np.exp(-0.5 * (_DISTANCES / (0.1 * _GAP)) ** 2)
 _SQUARED_KERNEL = _KERNEL**2
 
 
-def keep_modes(points: Points, labels: Array) -> Array:
-    """Join the nearest two groups with no valley between them, while there are any."""
+def keep_modes(points: Points, labels: Array, separation: float = 0.0) -> Array:
+    """Join the nearest two groups with no valley between them, while there are any.
+
+    Groups under ``separation`` pooled deviations apart are joined all the same.
+    """
     count = int(labels.max()) + 1
     members = {g: np.flatnonzero(labels == g) for g in range(count)}
     plain = Moments.of(points.means, labels, count, points.weights)
     sizes, centres = plain.weights.copy(), plain.means.copy()
+    precision = np.linalg.inv(Gaussians.shrunk(plain, share=1).covariances[0])
     distances = ((centres[:, None] - centres) ** 2).sum(axis=2)
     np.fill_diagonal(distances, np.inf)
     untested = distances.copy()
@@ -39,7 +45,10 @@ def keep_modes(points: Points, labels: Array) -> Array:
         # A third group between the two would make a valley, or fill one.
         if (distances[a] + distances[b]).min() < distances[a, b]:
             continue
-        if valley(points, members[a], members[b]):
+        gap = centres[b] - centres[a]
+        if gap @ precision @ gap > separation**2 and valley(
+            points, members[a], members[b]
+        ):
             continue
         members[a] = np.concatenate([members[a], members.pop(b)])
         centres[a] = np.average(centres[[a, b]], axis=0, weights=sizes[[a, b]])

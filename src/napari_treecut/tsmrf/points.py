@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.threads import vector_kernel
+from napari_treecut.tsmrf.gaussians import Moments
 from napari_treecut.tsmrf.sample import Sample
 
 # A patch overlaps others, and counts as one independent value for this many pixels.
@@ -34,6 +35,8 @@ class Points:
     volume: bool
     redundancy: float
     """How many points make one independent value."""
+    spectra: Array | None = None
+    """Scaled channels by points, in which 0 is black. Textures have none."""
 
     @classmethod
     def of(cls, sample: Sample, features: Array) -> "Points":
@@ -70,6 +73,25 @@ class Points:
     @cached_property
     def flat_weights(self) -> Array:
         return np.asarray(self.weights * self.flatness)
+
+    @cached_property
+    def evened(self) -> "Points":
+        """With the means measured against how much the image varies close by.
+
+        Shading and canopy vary within a class at every scale, so a large spread along
+        their direction is no reason to split.
+        """
+        return self.whitened(self.pixels - self.rims, ridge=0.3)
+
+    def whitened(self, residuals: Array, ridge: float) -> "Points":
+        """With the means part way whitened by residuals, and their variance kept."""
+        one = np.zeros(len(self), np.intp)
+        spread = Moments.of(residuals, one, 1, self.flat_weights).covariances[0]
+        variances, axes = np.linalg.eigh(spread)
+        axes /= np.sqrt(variances + ridge * variances.mean() + 1e-9)
+        total = Moments.of(self.means, one, 1, self.weights).covariances[0]
+        axes *= np.sqrt(total.trace() / ((axes.T @ total @ axes).trace() + 1e-300))
+        return replace(self, means=self.means @ axes)
 
     def corrected(self, offsets: Array, gains: Array) -> "Points":
         """Less an offset and divided by a gain, each per point."""

@@ -33,7 +33,7 @@ def tree_field(
     """A tree whose first cuts are the classes, with so many leaves if it can."""
     count = len(classes)
     labels, below = grow(
-        points.means, points.weights, classes.labels, leaves, distinct=True
+        points.evened.means, points.weights, classes.labels, leaves, distinct=True
     )
     leaves = count + len(below)
     means = Moments.of(points.means, labels, leaves, points.weights)
