@@ -4,6 +4,7 @@ python benchmarks/interfaces.py [python widget command first]   (needs a display
 """
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -57,6 +58,12 @@ def print_by_input(title, times_of):
     print_table(title, HEADER, rows)
 
 
+def seconds(work):
+    # Or one job in many pays for a full collection of the others' garbage.
+    gc.collect()
+    return timed(work)[1]
+
+
 def python(folder):
     def times_of(name):
         image, truth = scene(name)
@@ -85,7 +92,7 @@ def python(folder):
             "apply": lambda: result.apply(image).labels,
             "export to TIFF": lambda: result.export(out, overwrite=True),
         }
-        return {job: timed(work)[1] for job, work in jobs.items()}
+        return {job: seconds(work) for job, work in jobs.items()}
 
     print_by_input("Python, seconds", times_of)
 

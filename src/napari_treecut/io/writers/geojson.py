@@ -1,12 +1,12 @@
 """Labels as polygons: one GeoJSON feature for each patch of a class."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 from pyproj import Transformer
 from pyproj.exceptions import ProjError
 from rasterio import features, warp
@@ -30,7 +30,7 @@ _LABELLING_SHARE = 0.4
 
 Polygon = dict[str, Any]
 Rings = list[Any]
-"""A polygon's outline and then its holes, each a list of points."""
+"""A polygon's outline and then its holes, each a sequence of points."""
 
 
 def write_geojson(path: Path, job: Job) -> None:
@@ -43,9 +43,9 @@ def write_geojson(path: Path, job: Job) -> None:
     properties = {record.number: _properties(record) for record in job.classes}
     progress = job.progress.part(_LABELLING_SHARE, 1)
     patches = features.shapes(traceable, mask=plane > 0)
-    with path.open("w", encoding="utf-8") as file:
-        file.write('{"type":"FeatureCollection","features":[')
-        separator = "\n"
+    with path.open("wb") as file:
+        file.write(b'{"type":"FeatureCollection","features":[')
+        separator = b"\n"
         while batch := _next_batch(patches):
             rings = [polygon["coordinates"] for polygon, _ in batch]
             polygons = _placed(rings, job.geometry.georeference)
@@ -55,11 +55,12 @@ def write_geojson(path: Path, job: Job) -> None:
                     "properties": properties.get(int(value), {"class": int(value)}),
                     "geometry": polygon,
                 }
-                file.write(separator + json.dumps(feature, separators=(",", ":")))
-                separator = ",\n"
+                file.write(separator)
+                file.write(orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY))
+                separator = b",\n"
             # GDAL gives each patch once it has passed the patch's last row.
             progress(max(row for _, row in rings[-1][0]) / len(plane))
-        file.write("\n]}\n")
+        file.write(b"\n]}\n")
 
 
 def _next_batch(
@@ -107,7 +108,8 @@ def _placed(polygons: list[Rings], place: Georeference | None) -> list[Polygon]:
 def _flattened(polygons: list[Rings]) -> tuple[Array, Array]:
     """All the points, and where in them each ring ends."""
     rings = list(itertools.chain.from_iterable(polygons))
-    points = np.array(list(itertools.chain.from_iterable(rings)))
+    numbers = itertools.chain.from_iterable(itertools.chain.from_iterable(rings))
+    points = np.fromiter(numbers, float).reshape(-1, 2)
     return points, np.cumsum([len(ring) for ring in rings])
 
 
@@ -145,12 +147,13 @@ def _cut_at_antimeridian(rings: Rings, place: Georeference) -> Polygon:
 def _densified(points: Array, ends: Array) -> tuple[Array, Array]:
     steps = np.diff(points, axis=0, append=points[-1:])
     steps[ends - 1] = 0
-    lengths = np.abs(steps).max(axis=1)
+    lengths = np.maximum(*np.abs(steps).T)
     counts = np.maximum(1, np.ceil(lengths / _LONGEST_EDGE_PIXELS)).astype(np.intp)
     totals = np.cumsum(counts)
     owner = np.repeat(np.arange(len(points)), counts)
     shares = (np.arange(totals[-1]) - (totals - counts)[owner]) / counts[owner]
-    return points[owner] + shares[:, None] * steps[owner], totals[ends - 1]
+    moved = points.take(owner, axis=0) + shares[:, None] * steps.take(owner, axis=0)
+    return moved, totals[ends - 1]
 
 
 def _oriented(points: Array, ends: Array, ring_counts: list[int]) -> list[Rings]:
@@ -163,8 +166,6 @@ def _oriented(points: Array, ends: Array, ring_counts: list[int]) -> list[Rings]
     is_outer = np.zeros(len(ends), bool)
     is_outer[np.cumsum(ring_counts) - ring_counts] = True
     directions = np.where(turns_left == is_outer, 1, -1)
-    # Tuples, which the garbage collector soon stops visiting.
-    listed = list(zip(*points.T.tolist(), strict=True))
     spans = zip(starts.tolist(), ends.tolist(), directions.tolist(), strict=True)
-    rings = (listed[start:end][::direction] for start, end, direction in spans)
+    rings = (points[start:end][::direction].copy() for start, end, direction in spans)
     return [list(itertools.islice(rings, count)) for count in ring_counts]
