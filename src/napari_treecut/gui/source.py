@@ -25,6 +25,7 @@ from napari_treecut.io import views
 from napari_treecut.io.lazy import LazyArray
 from napari_treecut.io.limits import sides
 from napari_treecut.io.reading import read
+from napari_treecut.io.stacking import band_names, telling_parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +131,7 @@ def _combined(
         overviews=tuple(pyramid[1:]),
         overview_masks=(),
         axes="C" + finest.axes.replace("C", ""),
-        channel_names=_names(images, [levels[0].shape[0] for levels in parts]),
+        channel_names=_names(images),
         nodata=finest.nodata if same_nodata else None,
         mask=views.all_of(masks) if masks else None,
         rgb=None,
@@ -176,13 +177,11 @@ def _on_common_grid(
     return [joined(channels)], list(map(as_lazy, masks))
 
 
-def _names(images: Sequence[Image], counts: Sequence[int]) -> tuple[str, ...]:
-    """The channels' own names if they tell them apart, and else their layers'."""
+def _names(images: Sequence[Image]) -> tuple[str, ...] | None:
+    """Layers of a file each are named as ``read`` names such files."""
     own = [name for image in images for name in image.channel_names or ()]
-    if len(set(own)) == sum(counts):
-        return tuple(own)
-    return tuple(
-        image.name if count == 1 else f"{image.name} {channel + 1}"
-        for image, count in zip(images, counts, strict=True)
-        for channel in range(count)
-    )
+    titles = [image.name for image in images]
+    if len({image.files for image in images if image.files}) == len(images):
+        parts = telling_parts(titles)
+        titles = parts if all(parts) else titles
+    return band_names(own, titles, [image.n_channels for image in images])

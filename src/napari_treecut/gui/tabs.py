@@ -6,6 +6,13 @@ from qtpy.QtCore import QEvent, QObject, QTimer
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 
+def dock_of(child: Any) -> Any:
+    """The dock that holds a widget, or ``None``."""
+    while child is not None and not isinstance(child, QDockWidget):
+        child = child.parent()
+    return child
+
+
 class TabsWhenCramped(QObject):
     """Acts once, when its widget is first shown, so a user's own layout stays."""
 
@@ -25,9 +32,7 @@ class TabsWhenCramped(QObject):
         return False
 
     def _arrange(self) -> None:
-        dock: Any = self.parent()
-        while dock is not None and not isinstance(dock, QDockWidget):
-            dock = dock.parent()
+        dock = dock_of(self)
         if dock is None or not isinstance(window := dock.parent(), QMainWindow):
             return
         ours = [

@@ -10,7 +10,6 @@ from typing import Any, Generic, TypeVar
 from numba.core import event
 from qtpy.QtCore import Qt, QTimer, Signal  # type: ignore[attr-defined]
 from qtpy.QtWidgets import (
-    QDockWidget,
     QGridLayout,
     QLabel,
     QProgressBar,
@@ -20,6 +19,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_treecut.core.progress import Cancelled, ProgressCallback
+from napari_treecut.gui.tabs import dock_of
 
 T = TypeVar("T")
 
@@ -135,7 +135,7 @@ class TaskBar(QWidget):
         """
         if self._task is not None:
             self._task.job.cancel()
-        self._set_task(_Task(Job(work), on_done, wanted, self._is_docked()))
+        self._set_task(_Task(Job(work), on_done, wanted, dock_of(self) is not None))
         self.say(text)
 
     def cancel(self) -> None:
@@ -180,16 +180,10 @@ class TaskBar(QWidget):
         self.cancel()
         self.say("Cancelled.")
 
-    def _is_docked(self) -> bool:
-        widget = self.parentWidget()
-        while widget is not None and not isinstance(widget, QDockWidget):
-            widget = widget.parentWidget()
-        return widget is not None
-
     def _poll(self) -> None:
         if (task := self._task) is None:
             return
-        closed = task.docked and not self._is_docked()
+        closed = task.docked and dock_of(self) is None
         if closed or (task.wanted is not None and not task.wanted()):
             self.cancel()
         elif task.job.outcome.done():

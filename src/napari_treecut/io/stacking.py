@@ -180,23 +180,34 @@ def _read_along(values: Array, axis: int, window: Window) -> Array:
 
 
 def _names(parts: Sequence[Stored], paths: Sequence[Path]) -> tuple[str, ...] | None:
-    """The bands' own names, or else what tells their files apart, such as B04.
+    own = [name for part in parts for name in part.channel_names or ()]
+    titles = telling_parts([path.name for path in paths])
+    return band_names(own, titles, [part.n_channels for part in parts])
 
-    The scene's part of a file name is left out, so that a model finds the same bands
-    in another scene.
-    """
-    names = [name for part in parts for name in part.channel_names or ()]
-    if len(set(names)) < sum(part.n_channels for part in parts):
-        words = [re.split(r"[_\-. ]", path.name) for path in paths]
-        head = _shared_start(words)
-        tail = _shared_start([each[head:][::-1] for each in words])
-        stems = ["_".join(each[head : len(each) - tail]) for each in words]
+
+def band_names(
+    own: Sequence[str], titles: Sequence[str], counts: Sequence[int]
+) -> tuple[str, ...] | None:
+    """Some images' own channel names, if they differ; else made of their titles."""
+    names = list(own)
+    if len(set(names)) < sum(counts):
         names = [
-            stem if part.n_channels == 1 else f"{stem} {channel + 1}"
-            for part, stem in zip(parts, stems, strict=True)
-            for channel in range(part.n_channels)
+            title if count == 1 else f"{title} {channel + 1}"
+            for title, count in zip(titles, counts, strict=True)
+            for channel in range(count)
         ]
     return tuple(names) if len(set(names)) == len(names) and all(names) else None
+
+
+def telling_parts(names: Sequence[str]) -> list[str]:
+    """What tells the names of files apart, such as B04.
+
+    The scene's part is left out, so that a model finds its bands in another scene.
+    """
+    words = [re.split(r"[_\-. ]", name) for name in names]
+    head = _shared_start(words)
+    tail = _shared_start([each[head:][::-1] for each in words])
+    return ["_".join(each[head : len(each) - tail]) for each in words]
 
 
 def _shared_start(names: list[list[str]]) -> int:

@@ -209,3 +209,20 @@ def test_a_split_stack_keeps_its_files_nodata(viewer, dock, run, geotiff, border
     viewer.layers.extend(stack_to_images(viewer.layers.pop(), 0))
     form.inputs.more_channels.value = list(viewer.layers)[1:]
     np.testing.assert_array_equal(run(form).data == 0, bordered[0] == -9999)
+
+
+def test_band_files_as_layers_are_named_as_in_another_scene(
+    viewer, dock, run, geotiff, bordered, tmp_path
+):
+    def save(scene):
+        bands = enumerate(bordered[:, None], 2)
+        return [geotiff(x, f"{scene}_B0{n}.tif", nodata=-9999) for n, x in bands]
+
+    viewer.open(save("june")[::-1])
+    viewer.layers.select_all()
+    layer = run(dock("TS-MRF/K"))
+    layer.save(path := str(tmp_path / "saved.treecut"))
+    applied = tc.load(path).apply(tc.read(save("july")))
+    np.testing.assert_array_equal(applied.labels, layer.data)
+    [again] = viewer.open(path, plugin=None)
+    assert result_of(again).segmentation.leaf_map.raster is not None

@@ -1,5 +1,6 @@
 """Readers for saved results, and for the rasters that napari's own cannot open."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -72,17 +73,23 @@ def _candidates(result: Segmentation) -> Iterator[Source]:
     """The layers named as its channels are, and then each Image layer, from the top."""
     if (viewer := unwrapped(napari.current_viewer())) is None:
         return
-    images = {layer.name: layer for layer in image_layers(viewer)}
-    named = [
-        images[name] for name in result.origin.channel_names or () if name in images
-    ]
-    groups: list[list[Any]] = [named] if len(named) > 1 else []
-    for layers in groups + [[layer] for layer in reversed(images.values())]:
+    images = image_layers(viewer)[::-1]
+    names = result.origin.channel_names or ()
+    named = [layer for name in names for layer in _named(images, name)[:1]]
+    groups = [named] if len(named) > 1 else []
+    for layers in groups + [[layer] for layer in images]:
         for axes in (None, *_axes_that_fit(layers[0].data.shape, result)):
             with suppress(ValueError):
                 source = Source.of(layers, [axes] * len(layers) if axes else None)
                 if source.placement.shape == result.geometry.shape:
                     yield source
+
+
+def _named(layers: list[Any], name: str) -> list[Any]:
+    """Those of this name, or else with it as a word of theirs, as a band's file has."""
+    word = re.compile(rf"(^|[\W_]){re.escape(name)}($|[\W_])")
+    exact = [layer for layer in layers if layer.name == name]
+    return exact or [layer for layer in layers if word.search(layer.name)]
 
 
 def _axes_that_fit(shape: tuple[int, ...], result: Segmentation) -> list[str]:

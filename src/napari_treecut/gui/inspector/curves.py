@@ -113,8 +113,6 @@ def _histograms(sample: PixelSample) -> tuple[Array, Array]:
     n_bins = int((max(ends) - start) / width) + 2
     bins = np.floor((values - start) / width)
     inside = (bins >= 0) & (bins < n_bins)
-    cells = sample.leaves[inside].astype(np.intp) * n_bins + bins[inside].astype(
-        np.intp
-    )
+    cells = (sample.leaves.astype(np.intp) * n_bins + bins)[inside].astype(np.intp)
     counts = np.bincount(cells, minlength=n_leaves * n_bins).reshape(n_leaves, n_bins)
     return start + (np.arange(n_bins) + 0.5) * width, counts

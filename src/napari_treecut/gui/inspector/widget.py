@@ -10,6 +10,7 @@ from qtpy.QtWidgets import (
     QLabel,
     QPushButton,
     QScrollArea,
+    QSizePolicy,
     QSplitter,
     QVBoxLayout,
     QWidget,
@@ -130,9 +131,7 @@ class TreeInspector(QWidget):
         whole.setContentsMargins(6, 4, 6, 4)
         whole.setStretchFactor(self._scroller, 1)
         # napari pads a dock below, unless its widget asks for the height.
-        policy = self.sizePolicy()
-        policy.setVerticalPolicy(policy.Policy.Expanding)
-        self.setSizePolicy(policy)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
     def _connect(self) -> None:
         model = self.model

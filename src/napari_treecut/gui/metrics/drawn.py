@@ -12,6 +12,7 @@ from napari.layers import Points, Shapes
 from napari_treecut.core.image import Array, Sliceable
 from napari_treecut.gui.placement import Placement, world_matrix
 from napari_treecut.gui.regrid import ellipse_outline, filled, index_matrix
+from napari_treecut.io.areas import hex_colour
 from napari_treecut.io.lazy import LazyArray, Window, window_shape
 
 NAME_COLUMNS = ("class", "label", "name", "category", "class_name", "type")
@@ -181,4 +182,4 @@ def _by_feature(name: object) -> str:
 
 def _hexadecimal(colours: Array) -> list[str]:
     rows = np.rint(np.reshape(colours, (-1, 4))[:, :3] * 255).astype(np.uint8)
-    return [f"#{row.tobytes().hex()}" for row in rows]
+    return [hex_colour(row) for row in rows.tolist()]

@@ -7,7 +7,14 @@ from typing import Any
 import napari
 from qtpy.QtCore import QEvent, QSize, QTimer
 from qtpy.QtGui import QGuiApplication
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_treecut.gui.dialogs import ask_where_to_save
 from napari_treecut.gui.metrics import overlays
@@ -96,9 +103,7 @@ class MetricsWidget(QWidget):
         column.addLayout(buttons)
         self.scoring.hide()
         # napari pads a dock below, unless its widget asks for the height.
-        policy = self.sizePolicy()
-        policy.setVerticalPolicy(policy.Policy.Expanding)
-        self.setSizePolicy(policy)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
     def _connect(self) -> None:
         self.model.choice.changed.connect(self._on_change)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -30,12 +30,11 @@ class Choices(QComboBox):
 
     def offer(self, names: Sequence[str], chosen: str) -> None:
         """Show the chosen name, or else the first, and signal nothing."""
-        self.blockSignals(True)
-        if list(names) != [self.itemText(row) for row in range(self.count())]:
-            self.clear()
-            self.addItems(names)
-        self.setCurrentIndex(max(self.findText(chosen), 0))
-        self.blockSignals(False)
+        with QSignalBlocker(self):
+            if list(names) != [self.itemText(row) for row in range(self.count())]:
+                self.clear()
+                self.addItems(names)
+            self.setCurrentIndex(max(self.findText(chosen), 0))
 
 
 class Picker(QWidget):
@@ -98,14 +97,15 @@ class Picker(QWidget):
             names if result is not None else [], getattr(result, "name", "")
         )
         candidates = choice.truth_candidates
-        self.truths.blockSignals(True)
-        if [item.text() for item in self._items()] != [x.name for x in candidates]:
-            self.truths.clear()
-            self.truths.addItems([layer.name for layer in candidates])
-        for item, layer in zip(self._items(), candidates, strict=True):
-            state = Qt.CheckState
-            item.setCheckState(state.Checked if layer in ticked else state.Unchecked)
-        self.truths.blockSignals(False)
+        with QSignalBlocker(self.truths):
+            if [item.text() for item in self._items()] != [x.name for x in candidates]:
+                self.truths.clear()
+                self.truths.addItems([layer.name for layer in candidates])
+            for item, layer in zip(self._items(), candidates, strict=True):
+                state = Qt.CheckState
+                item.setCheckState(
+                    state.Checked if layer in ticked else state.Unchecked
+                )
         line = max(self.truths.sizeHintForRow(0), self.fontMetrics().height())
         self.truths.setFixedHeight(line * min(max(len(candidates), 1), _MOST_LINES) + 6)
 
@@ -115,9 +115,8 @@ class Picker(QWidget):
         for part in (self.rule, self._form.labelForField(self.rule)):
             if part is not None:
                 part.setVisible(bool(model.rules))
-        self.zero.blockSignals(True)
-        self.zero.setChecked(model.zero_is_unlabelled)
-        self.zero.blockSignals(False)
+        with QSignalBlocker(self.zero):
+            self.zero.setChecked(model.zero_is_unlabelled)
 
     def _items(self) -> list[QListWidgetItem]:
         return list(filter(None, map(self.truths.item, range(self.truths.count()))))
