@@ -1,11 +1,36 @@
 """Table look-ups and counts over whole label images, on all cores."""
 
+import math
+import weakref
+from collections import deque
+from typing import Any
+
 import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.threads import kernel, thread_map
 
 _SPAN = 2**20
+
+
+class Recycler:
+    """Makes an array in the memory of an earlier one, of which no view is left.
+
+    The system can take 50 ms to hand out 30 MB, which is all that a slider step has.
+    """
+
+    def __init__(self) -> None:
+        self._spare: deque[Array] = deque(maxlen=1)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        size = math.prod(shape) * dtype.itemsize
+        memory = self._spare.pop() if self._spare else None
+        if memory is None or len(memory) != size:
+            memory = np.empty(size, np.uint8)
+        # Made from a buffer, this array is the base of every view of it.
+        flat = np.frombuffer(memory.data, dtype)
+        weakref.finalize(flat, self._spare.append, memory)
+        return flat.reshape(shape)
 
 
 def look_up(table: Array, indices: Array, out: Array | None = None) -> Array:

@@ -9,6 +9,7 @@ from psygnal import Signal
 
 from napari_treecut.api.painting import stroke_of
 from napari_treecut.api.segmentation import Segmentation
+from napari_treecut.core.lookup import Recycler
 from napari_treecut.gui.result import looks, pixels
 from napari_treecut.gui.result.history import History
 from napari_treecut.gui.viewers import LayerData, unwrapped
@@ -94,6 +95,7 @@ class Result:
         self.new_axes = pixels.new_axes_of(segmentation, layer.data) or ()
         self._highlighted: frozenset[int] = frozenset()
         self._showing = self._expects_paint = False
+        self._memory = Recycler()
         # napari's own history holds class numbers, which another cut makes wrong.
         self._attributes = {
             _ATTRIBUTE: self,
@@ -218,7 +220,8 @@ class Result:
 
     def _show_data(self) -> None:
         present, layer = self.history.present, self.layer
-        data = pixels.looked_up(present, pixels.layer_table(present), self.new_axes)
+        table = pixels.layer_table(present)
+        data = pixels.looked_up(present, table, self.new_axes, self._memory)
         view = layer.corner_pixels, layer.data_level
         # The new colours refresh the layer, and once is enough.
         with layer.events.set_data.blocker():

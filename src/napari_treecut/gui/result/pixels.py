@@ -9,6 +9,7 @@ from napari_treecut.api.lazy_leaf_map import LazyLeafMap
 from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.api.tree import Node
 from napari_treecut.core.image import Array
+from napari_treecut.core.lookup import Recycler, look_up
 from napari_treecut.core.threads import kernel, thread_map
 
 _SPAN = 2**19
@@ -24,11 +25,18 @@ def layer_table(segmentation: Segmentation) -> Array:
     return table.astype(np.promote_types(table.dtype, np.uint16))
 
 
-def looked_up(segmentation: Segmentation, table: Array, new_axes: Sequence[int]) -> Any:
+def looked_up(
+    segmentation: Segmentation,
+    table: Array,
+    new_axes: Sequence[int],
+    memory: Recycler | None = None,
+) -> Any:
     """``table[leaves]`` as a layer's data; a list if that is multiscale."""
     if isinstance(leaf_map := segmentation.leaf_map, LazyLeafMap):
         return layer_levels(leaf_map.pyramid.levels(table, tuple(new_axes)))
-    return np.expand_dims(segmentation.look_up(table), tuple(new_axes))
+    out = None if memory is None else memory.empty(leaf_map.data.shape, table.dtype)
+    data = leaf_map.grid.from_tzyx(look_up(table, leaf_map.data, out))
+    return np.expand_dims(data, tuple(new_axes))
 
 
 def mask(
