@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import peers
-from harness import timed
+from harness import print_table, timed
 from skimage import graph, segmentation
 from tcut_berkeley import grey, noisy, photographs
 
@@ -22,16 +22,6 @@ from napari_treecut.metrics import pooled_covering
 
 COUNTS = range(2, 41)
 TIMED_IMAGES = 12
-
-
-def table(header, rows):
-    print("\n|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
-    for row in rows:
-        print(
-            "|",
-            " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in row),
-            "|",
-        )
 
 
 def tcut(image, **options):
@@ -67,8 +57,9 @@ def on_photographs(data):
         }
         for name, own in scores.items():
             rows.setdefault(name, []).append(own)
-    table(
-        ("Tcut on BSDS300 val", "PRI", "VoI", "covering"),
+    print_table(
+        "Tcut on BSDS300 val",
+        ("cut", "PRI", "VoI", "covering"),
         (
             (
                 name,
@@ -93,8 +84,9 @@ def speed(data):
         method(images[0])
         times[name] = np.mean([timed(method, image)[1] for image in images])
     cut, merging = times["SLIC and normalized cut"], times["felzenszwalb"]
-    table(
-        ("481×321 RGB", "seconds", "× normalized cut's speed", "× felzenszwalb's"),
+    print_table(
+        "Speed on 481×321 RGB",
+        ("method", "seconds", "× normalized cut's speed", "× felzenszwalb's"),
         (
             (name, t, f"{cut / t:.1f}", f"{merging / t:.1f}")
             for name, t in times.items()
@@ -121,8 +113,9 @@ def on_scenes(data):
         own.append(
             (f"mean of {len(own)}", "", *np.mean([row[2:] for row in own], axis=0))
         )
-    table(
-        ("ARI", "regions", "grouped", "grouped, true count", "scribbles"),
+    print_table(
+        "ARI on labelled scenes",
+        ("scene", "regions", "grouped", "grouped, true count", "scribbles"),
         rows + textures,
     )
 
@@ -140,7 +133,7 @@ def scaling(data):
         peak = tracemalloc.get_traced_memory()[1] // 2**20
         tracemalloc.stop()
         rows.append((f"{mosaic.size / 3e6:.1f}", taken, peak))
-    table(("megapixels", "seconds", "peak MB, with the labels"), rows)
+    print_table("Scaling", ("megapixels", "seconds", "peak MB, with the labels"), rows)
 
 
 def main():

@@ -11,6 +11,7 @@ from collections import defaultdict
 from operator import attrgetter
 
 import numpy as np
+from harness import print_table
 from rich.console import Console
 from rich.progress import track
 from tcut_berkeley import photographs
@@ -68,29 +69,26 @@ def figures(scores):
     return scores.pri, scores.voi, scores.gce, scores.bde
 
 
-def print_table(title, published, rows):
-    print(f"\n{title}\n\n| fusion | space | PRI | VoI | GCE | BDE |\n{'|---' * 6}|")
+def print_beside(title, published, found):
+    rows = []
     for (fusion, space), theirs in published.items():
-        ours = np.nanmean(rows[fusion, space], axis=0)
+        ours = np.nanmean(found[fusion, space], axis=0)
         cells = (
             f"{a:.{n}f} ({b:.{n}f})"
             for a, b, n in zip(ours, theirs, (4, 3, 3, 1), strict=True)
         )
-        print(
-            f"| {'SAS' if fusion == 'none' else fusion} | {space} |",
-            " | ".join(cells),
-            "|",
-        )
+        rows.append(("SAS" if fusion == "none" else fusion, space, *cells))
+    header = "fusion", "space", "PRI", "VoI", "GCE", "BDE"
+    print_table(f"{title}; ours (published)", header, rows)
 
 
 def print_val(images):
-    print(
-        f"\n| hadamard on val, count chosen by | PRI | VoI | covering |\n{'|---' * 4}|"
-    )
+    rows = []
     for name in ("pri", "covering"):
         chosen = [max(scores, key=attrgetter(name)) for scores in images]
         pri, voi = np.mean([(s.pri, s.voi) for s in chosen], axis=0)
-        print(f"| {name} | {pri:.3f} | {voi:.2f} | {pooled_covering(chosen):.3f} |")
+        rows.append((name, pri, voi, pooled_covering(chosen)))
+    print_table("Hadamard on val", ("count chosen by", "PRI", "VoI", "covering"), rows)
 
 
 def main():
@@ -108,10 +106,8 @@ def main():
                     best[variant].append(figures(chosen))
                     if split == "val" and variant[0] == "hadamard":
                         val.append(scores)
-    print_table(
-        "Each image's count with the best PRI; ours (published)", BEST_COUNT, best
-    )
-    print_table("Two regions; ours (published)", TWO_REGIONS, two)
+    print_beside("Each image's count with the best PRI", BEST_COUNT, best)
+    print_beside("Two regions", TWO_REGIONS, two)
     print_val(val)
 
 
