@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from os import PathLike
@@ -16,6 +15,7 @@ from napari_treecut.api.legend import Legend
 from napari_treecut.api.segmentation import Origin, Segmentation
 from napari_treecut.core.axes import as_image, with_axes_like
 from napari_treecut.core.colours import parse_colour
+from napari_treecut.core.fill import Fill
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array, Geometry, Georeference
 from napari_treecut.core.labeller import Labeller, Paint, Stage
@@ -29,19 +29,6 @@ FORMAT_VERSION = 1
 MAX_BYTES = 2**35
 
 _HEADER = "header.json"
-_DAMAGE = (
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    MemoryError,
-    OSError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 class _Newer(Exception):
@@ -62,6 +49,7 @@ def save(result: Segmentation, path: str | PathLike[str], overwrite: bool) -> No
         "colours": result.tree.colours,
         "hidden": sorted(result.legend.hidden),
         "min_size": labeller.min_size,
+        "fill": labeller.fill and asdict(labeller.fill),
         "stages": [stage.within for stage in labeller.stages],
     }
     arrays = {
@@ -96,7 +84,8 @@ def load(path: str | PathLike[str], image: Any = None, **options: Any) -> Segmen
             result = _restored(*_read(file))
         except _Newer as error:
             raise ValueError(f"{path}: {error}") from None
-        except _DAMAGE as error:
+        except Exception as error:
+            # Damaged members raise errors of every class.
             cause = f"it is damaged, or not a .treecut file ({error})"
             raise ValueError(f"{path}: {cause}.") from error
     if image is None:
@@ -183,10 +172,12 @@ def _leaf_map(
         Stage(_model(origin, index, arrays), arrays[f"ids{index}"], int(within))
         for index, within in enumerate(header["stages"])
     )
-    labeller = Labeller(
-        stages, int(header["min_size"]), Paint(**_part("paint", arrays))
+    fill = header["fill"] and Fill(
+        float(header["fill"]["value"]), int(header["fill"]["leaf"])
     )
-    ids = np.concatenate([labeller.paint.leaves, *(stage.ids for stage in stages)])
+    paint = Paint(**_part("paint", arrays))
+    labeller = Labeller(stages, int(header["min_size"]), paint, fill)
+    ids = np.hstack([fill.leaf if fill else 0, paint.leaves, *(s.ids for s in stages)])
     fitting = all(len(stage.ids) == stage.model.n_leaves + 1 for stage in stages)
     if not fitting or ids.min() < 0 or ids.max() >= len(tree.children):
         raise ValueError("its model does not fit its tree")

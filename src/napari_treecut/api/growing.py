@@ -8,10 +8,11 @@ import numpy as np
 from napari_treecut.api.leaf_map import ArrayLeafMap, LeafMap
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
-from napari_treecut.core.labeller import Labeller, Stage
+from napari_treecut.core.labeller import Labeller, Paint, Stage
 from napari_treecut.core.options import MAX_CLASSES
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Grid, Raster
+from napari_treecut.core.sampling import NoValidPixel, survey
 from napari_treecut.core.statistics import padded
 
 
@@ -42,10 +43,17 @@ def transferred(
 ) -> LeafMap:
     """The same leaves on another raster. Paint stays behind, with its image."""
     stages: list[Stage] = []
-    for stage in leaf_map.labeller.stages:
-        own = progress.part(0.5, 0.5) if stages else progress.part(0, 0.5)
-        stages.append(replace(stage, model=stage.model.transfer(raster, rescale, own)))
-    labeller = Labeller(tuple(stages), leaf_map.labeller.min_size)
+    modelled = leaf_map.labeller.modelled(raster)
+    try:
+        for stage in leaf_map.labeller.stages:
+            own = progress.part(0.5, 0.5) if stages else progress.part(0, 0.5)
+            model = stage.model.transfer(modelled, rescale, own)
+            stages.append(replace(stage, model=model))
+    except NoValidPixel:
+        # A tile may be all fill, and then needs no model. One all no-data raises again.
+        survey(raster, 1)
+        stages = list(leaf_map.labeller.stages)
+    labeller = replace(leaf_map.labeller, stages=tuple(stages), paint=Paint())
     return labelled(labeller, raster, hierarchy, progress.part(0.5, 1))
 
 
@@ -96,7 +104,7 @@ def _divided(
 ) -> tuple[LeafMap, Hierarchy]:
     from napari_treecut import tsmrf
 
-    whole = leaf_map.require_raster()
+    whole = leaf_map.labeller.modelled(leaf_map.require_raster())
     fit = tsmrf.divide(leaf_map.raster_of(leaf), parts, progress, whole)
     if fit.hierarchy.n_leaves < 2:
         return leaf_map, hierarchy

@@ -4,11 +4,13 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, cast
 
 import numpy as np
 
 from napari_treecut.api import growing
+from napari_treecut.api.filling import fit_beside_fill
 from napari_treecut.api.legend import Legend
 from napari_treecut.api.scribbles import paint_for, read_scribbles
 from napari_treecut.api.segmentation import Origin, Segmentation
@@ -32,10 +34,12 @@ def segment(method: str, image: Any, options: Options) -> Segmentation:
     fitting = 0.9
     if method != "tcut" and not raster.is_lazy:
         fitting *= _FIT_PIXELS / (_FIT_PIXELS + raster.size)
-    fit = _fit(method, raster, options, scribbles, progress.part(0, fitting))
+    fit, fill = fit_beside_fill(
+        partial(_fit, method), raster, options, scribbles, progress.part(0, fitting)
+    )
 
     ids = np.arange(fit.model.n_leaves + 1, dtype=np.int32)
-    labeller = Labeller((Stage(fit.model, ids),), options.min_size)
+    labeller = Labeller((Stage(fit.model, ids),), options.min_size, fill=fill)
     labelling = progress.part(fitting, 1)
     leaf_map = growing.labelled(labeller, raster, fit.hierarchy, labelling, fit.leaves)
     if scribbles is not None:
@@ -46,6 +50,8 @@ def segment(method: str, image: Any, options: Options) -> Segmentation:
     count = len(np.unique(owners[tree.leaves()]))
     shown = tree.cut(count)
     legend = Legend({}).renumbered(shown)
+    if fill is not None and scribbles is None:
+        legend = legend.naming(fill.leaf, f"Constant {fill.value:g}")
     if scribbles is not None:
         legend = Legend({n: fit.numbers[owners[tree.heaviest_leaf(n)]] for n in shown})
     grouped = method != "tcut" or scribbles is not None or raster.shape[0] > 1

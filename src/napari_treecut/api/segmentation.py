@@ -233,9 +233,11 @@ class Segmentation:
         regions = self
         if n_classes is not None and _checked_count(n_classes, 1) > self.n_classes:
             regions = self.cut(n_classes)
-        model: Any = self.leaf_map.labeller.stages[0].model
+        labeller = self.leaf_map.labeller
+        model: Any = labeller.stages[0].model
+        apart = labeller.fill.leaf if labeller.fill else 0
         tree, count = transfer_cut.group(
-            model, regions.hierarchy, regions.n_classes, n_classes
+            model, regions.hierarchy, regions.n_classes, n_classes, apart
         )
         legend = replace(self.legend, colours={}).renumbered(tree.cut(count))
         # A class takes the name of its largest named region.

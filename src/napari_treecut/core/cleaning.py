@@ -18,7 +18,7 @@ def as_float(values: Array) -> Array:
 
 
 def cleaned(
-    stored: Array, masks: Sequence[Array], nodata: float | None
+    stored: Array, masks: Sequence[Array], nodata: float | None, fill: float | None
 ) -> tuple[Array, Array]:
     """A contiguous copy of values whose channels come first, with 0 where not valid."""
     values = np.array(stored, exact_float(stored.dtype), order="C")
@@ -32,9 +32,17 @@ def cleaned(
         rounded = stored.dtype.type if stored.dtype.kind == "f" else values.dtype.type
         with np.errstate(over="ignore"):
             valid &= (values != rounded(nodata)).all(axis=0)
+    if fill is not None:
+        valid &= ~is_fill(values, fill)
     if not valid.all():
         np.copyto(values, 0, where=~valid)
     return values, valid
+
+
+def is_fill(values: Array, fill: float) -> Array:
+    """True where all channels, which come first, have that value."""
+    with np.errstate(over="ignore"):
+        return np.asarray((values == values.dtype.type(fill)).all(axis=0))
 
 
 def passes_masks(masks: Sequence[Array], shape: Sequence[int]) -> Array:

@@ -29,6 +29,7 @@ class Excerpt:
     masks: Sequence[Array]
     nodata: float | None
     window: Window
+    fill: float | None = None
 
     @classmethod
     def fetch(cls, raster: Raster, window: Window) -> "Excerpt":
@@ -37,7 +38,7 @@ class Excerpt:
     @classmethod
     def of(cls, raster: Raster, window: Window, parts: Sequence[Array]) -> "Excerpt":
         """From that window of each of the raster's sources."""
-        return cls(*raster.arranged(parts), raster.image.nodata, window)
+        return cls(*raster.arranged(parts), raster.image.nodata, window, raster.fill)
 
     def read(self, window: Window, step: Triple = EVERY_PIXEL) -> Block:
         """As ``Raster.read``, for a window within it."""
@@ -51,7 +52,7 @@ class Excerpt:
 
     def _cleaned(self, index: tuple[slice | Array, ...]) -> tuple[Array, Array]:
         masks = [mask[index] for mask in self.masks]
-        return cleaned(self.values[:, *index], masks, self.nodata)
+        return cleaned(self.values[:, *index], masks, self.nodata, self.fill)
 
 
 Work = Callable[[Window, Excerpt], R]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_treecut.core.fill import Fill
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
 from napari_treecut.core.lookup import look_up
@@ -63,6 +64,7 @@ class Labeller:
     stages: tuple[Stage, ...]
     min_size: int = 0
     paint: Paint = field(default_factory=Paint)
+    fill: Fill | None = None
 
     @property
     def halo(self) -> Triple:
@@ -76,16 +78,27 @@ class Labeller:
     def top(self) -> int:
         """The highest leaf that it can give."""
         given = (self.paint.leaves, *(stage.ids for stage in self.stages))
-        return int(max(ids.max(initial=0) for ids in given))
+        least = self.fill.leaf if self.fill else 0
+        return int(max(ids.max(initial=least) for ids in given))
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.min_scalar_type(self.top)
 
+    def modelled(self, raster: Raster) -> Raster:
+        """The part of a raster that the models are for."""
+        return replace(raster, fill=self.fill.value) if self.fill else raster
+
     def label_block(self, block: Block) -> Array:
         """The leaves by the models alone, before ``min_size`` and paint."""
         first, *later = self.stages
-        leaves = look_up(first.ids.astype(self.dtype), first.model.label(block))
+        rest, filled = self.fill.split(block) if self.fill else (block, None)
+        if rest.valid.any():
+            leaves = look_up(first.ids.astype(self.dtype), first.model.label(rest))
+        else:
+            leaves = np.zeros(rest.valid.shape, self.dtype)
+        if self.fill:
+            leaves[filled] = self.fill.leaf
         for stage in later:
             leaves = stage.divide(block, leaves).astype(self.dtype, copy=False)
         return leaves

@@ -57,6 +57,8 @@ class Raster:
     masks: tuple[Sliceable, ...] = ()
     channels: tuple[int, ...] | None = None
     """The image's channels that are in use, in order; ``None`` for all."""
+    fill: float | None = None
+    """Pixels that have this value in every channel are not valid; see ``fill.py``."""
 
     @classmethod
     def open(cls, source: Any, options: InputOptions | None = None) -> "Raster":
@@ -187,7 +189,9 @@ class Raster:
         plain = replace(self.image, overviews=(), mask=None, overview_masks=())
         masks = self.image.overview_masks
         levels = (
-            Raster(replace(plain, data=level), masks[i : i + 1], self.channels)
+            Raster(
+                replace(plain, data=level), masks[i : i + 1], self.channels, self.fill
+            )
             for i, level in enumerate(self.image.overviews)
         )
         return tuple(
@@ -232,7 +236,9 @@ class Raster:
     def read(self, window: Window, step: Triple = EVERY_PIXEL) -> Block:
         """The pixels of a window, or every ``step``-th of them."""
         values, masks = self.arranged(self.fetch(window, step))
-        return Block(*cleaned(values, masks, self.image.nodata), window, step)
+        return Block(
+            *cleaned(values, masks, self.image.nodata, self.fill), window, step
+        )
 
     def read_masks(self, window: Window, step: Triple) -> Array:
         """True where all masks are, whatever the pixels hold."""
@@ -251,7 +257,8 @@ class Raster:
         axis = self.image.axes.find("C")
         picked = (data[..., None] if axis < 0 else np.moveaxis(data, axis, -1))[index]
         values = self._in_use(np.moveaxis(picked, -1, 0))
-        return cleaned(values, [mask[index] for mask in self.masks], self.image.nodata)
+        masks = [mask[index] for mask in self.masks]
+        return cleaned(values, masks, self.image.nodata, self.fill)
 
     @property
     def sources(self) -> tuple[Sliceable, ...]:

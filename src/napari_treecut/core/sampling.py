@@ -31,6 +31,10 @@ _BAND_PIXELS = 2**18
 _MAX_REFINEMENT = 128
 
 
+class NoValidPixel(ValueError):
+    """There is nothing to sample."""
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
     """Valid pixels from all over the raster, each class in its true proportion."""
@@ -79,7 +83,7 @@ def survey(raster: Raster, budget: int, progress: Progress = SILENT) -> Survey:
                 raster.shape, lattice_steps(raster.shape, weight)
             )
     if not len(found):
-        raise ValueError(
+        raise NoValidPixel(
             "The image has no valid pixel: each is masked, no-data, NaN or infinite."
         )
     found = _thinned(found, budget)

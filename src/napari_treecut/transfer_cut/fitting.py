@@ -110,12 +110,25 @@ def _tree(model: RegionModel, pairs: Ints, heights: Array) -> Hierarchy:
 
 
 def group(
-    model: RegionModel, hierarchy: Hierarchy, count: int, n_classes: int | None
+    model: RegionModel,
+    hierarchy: Hierarchy,
+    count: int,
+    n_classes: int | None,
+    apart: int,
 ) -> tuple[Hierarchy, int]:
-    """Replace the tree above a cut by one of similarity, and count its classes."""
-    nodes = hierarchy.cut(count)
+    """Replace the tree above a cut by one of similarity, and count its classes.
+
+    The node ``apart``, if it is in the cut, is like no other.
+    """
+    shown = hierarchy.cut(count)
+    nodes = [node for node in shown if node != apart]
     with one_blas_thread():
         pairs, heights, automatic = group_regions(_node_sums(model, hierarchy, nodes))
+    if apart in shown:
+        last = pairs[-1, 0] if len(pairs) else 0
+        pairs = np.vstack([pairs, np.array([last, len(nodes)], pairs.dtype)])
+        heights = np.append(heights, heights.max(initial=0))
+        nodes, automatic = [*nodes, apart], automatic + 1
     grouped = hierarchy.with_top(nodes, tree_merges(pairs), heights)
     return grouped, n_classes or automatic
 

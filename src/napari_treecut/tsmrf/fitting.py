@@ -31,7 +31,7 @@ def fit(
         raise ValueError(
             "The published TS-MRF has no scribbles or texture: use preset='best'."
         )
-    reading = 0.8 if raster.is_lazy else 0.1
+    reading = 0.4 if raster.is_lazy else 0.1
     with one_blas_thread():
         sample = draw(raster, options.seed, progress.part(0, reading))
         progress = progress.part(reading, 1)

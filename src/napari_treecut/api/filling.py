@@ -1,0 +1,53 @@
+"""Keeps an undeclared border from any method, and gives it a class."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from napari_treecut.core.fill import Fill, find_fill
+from napari_treecut.core.model import Fit, Scribbles
+from napari_treecut.core.options import Options
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.raster import Raster
+
+Fitter = Callable[[Raster, Options, Scribbles | None, Progress], Fit]
+
+
+def fit_beside_fill(
+    fitter: Fitter,
+    raster: Raster,
+    options: Options,
+    scribbles: Scribbles | None,
+    progress: Progress,
+) -> tuple[Fit, Fill | None]:
+    # The search makes the one pass over a lazy raster.
+    searched = 0.0 if raster.is_in_memory else 0.7
+    value = find_fill(raster, progress.part(0, searched))
+    progress = progress.part(searched, 1)
+    if value is None or options.preset == "paper":
+        return fitter(raster, options, scribbles, progress), None
+    rest = replace(raster, fill=value)
+    if scribbles is None:
+        fewer = options.n_classes and max(options.n_classes - 1, 1)
+        fit = fitter(rest, replace(options, n_classes=fewer), None, progress)
+        return _with_own_class(fit, value)
+
+    beside = rest.gather(scribbles.points)[1]
+    numbers = np.unique(scribbles.numbers[~beside]).tolist()
+    if len(numbers) > 1 or not beside.any():
+        return fitter(raster, options, scribbles, progress), None
+    others = Scribbles(scribbles.points[:, beside], scribbles.numbers[beside])
+    fit = replace(fitter(rest, options, others, progress), leaves=None)
+    if not numbers:
+        return fit, None
+    for node, number in fit.numbers.items():
+        if number == numbers[0]:
+            return fit, Fill(value, fit.hierarchy.heaviest_leaf(node))
+    fit, fill = _with_own_class(fit, value)
+    return replace(fit, numbers={**fit.numbers, fill.leaf: numbers[0]}), fill
+
+
+def _with_own_class(fit: Fit, value: float) -> tuple[Fit, Fill]:
+    tree, leaf = fit.hierarchy.with_new_leaf()
+    return Fit(fit.model, tree, fit.count + 1, fit.numbers), Fill(value, leaf)
