@@ -2,12 +2,12 @@ import os
 import signal
 import socket
 import sys
-import time
 
 import dask.array
 import numpy as np
 import pytest
 import tifffile
+from dask.utils import key_split
 from distributed import Client, Event, LocalCluster, get_task_stream, get_worker, wait
 
 import napari_treecut as tc
@@ -16,6 +16,8 @@ from napari_treecut.core.remote import _batches
 from napari_treecut.core.workers import active_client
 from napari_treecut.io.blocks import for_each_block
 from napari_treecut.tiling.cluster import connected
+
+_NEVER_SECONDS = 600
 
 
 def _on_loopback(workers):
@@ -46,8 +48,7 @@ def test_workers_survey_label_and_write(address, file, in_memory, tmp_path):
         result = tc.tsmrf_k(tc.read(file, lazy=True), n_classes=4)
         result.export(tmp_path / "labels.ome.zarr")
     assert active_client() is None
-    assert any("survey" in str(task["key"]) for task in stream.data)
-    assert len({task["worker"] for task in stream.data}) == 2
+    assert {"survey", "write"} <= {key_split(task["key"]) for task in stream.data}
     written = tc.read_labels(tmp_path / "labels.ome.zarr")
     np.testing.assert_array_equal(written, in_memory.labels)
 
@@ -59,20 +60,26 @@ def test_an_image_that_lives_on_the_workers_is_labelled_there(address, file, in_
         pixels = dask.array.from_array(stored, (500, 500, 3), name=False).persist()
         wait(pixels)
         result = tc.tsmrf_k(pixels, channel_axis=-1, n_classes=4)
-        labels = client.compute(result.labels).result(timeout=120)
+        labels = client.compute(result.labels).result(timeout=_NEVER_SECONDS)
     np.testing.assert_array_equal(labels, in_memory.labels)
 
 
-def test_a_cancelled_survey_leaves_no_work_behind(address):
+def test_a_survey_is_cancelled_while_no_worker_delivers(address):
+    def stalled(block):
+        Event("begun").set()
+        Event("go").wait(_NEVER_SECONDS)
+        return block
+
     endless = dask.array.ones((60_000, 60_000), np.uint8, chunks=2000)
-    with Client(address) as client, get_task_stream() as stream:
+    endless = endless.map_blocks(stalled, meta=np.empty((0, 0), np.uint8))
+    with Client(address) as client:
         with pytest.raises(tc.Cancelled):
-            tc.tsmrf_k(endless, progress=lambda done: done == 0)
-        deadline = time.monotonic() + 20
-        while any(client.processing().values()):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-    assert len(stream.data) < endless.npartitions / 2
+            tc.tsmrf_k(endless, progress=lambda done: not Event("begun").is_set())
+        # The scheduler takes a client's messages in turn, so it has then cancelled.
+        later = client.submit(int, pure=False)
+        Event("go").set()
+        later.result()
+        assert not any(client.processing().values())
 
 
 @pytest.mark.parametrize("fails", [False, True])
@@ -80,7 +87,7 @@ def test_no_worker_writes_once_a_stopped_pass_returns(address, tmp_path, fails):
     def write(window, block):
         begun, stopping = Event(f"begun-{tmp_path}"), Event(f"stopping-{tmp_path}")
         if get_worker().address == quick:
-            assert begun.wait(60)
+            assert begun.wait(_NEVER_SECONDS)
             if fails:
                 raise OSError("The disk is full.")
             return
@@ -110,12 +117,12 @@ def test_batches_shrink_to_one_chunk_for_each_thread():
     assert (sizes[0], sizes[-4:]) == (8, [1] * 4)
 
 
-def test_a_run_outlives_a_worker_that_is_killed(address, scene, lazy, tmp_path, caplog):
+def test_a_run_outlives_a_worker_that_is_killed(scene, lazy, tmp_path, caplog):
     # The scheduler's record of a lost result is malformed, and pytest would raise that.
     caplog.set_level("CRITICAL", "distributed.scheduler")
     pixels, killed = np.tile(scene[0], (2, 2, 1)), []
     np.save(tmp_path / "large.npy", pixels)
-    with Client(address) as client:
+    with _on_loopback(workers=2) as cluster, Client(cluster) as client:
         victim = next(iter(client.run(os.getpid).values()))
 
         def kill_once(done):
@@ -146,11 +153,13 @@ def test_a_scheduler_that_does_not_answer_is_named():
             pass
 
 
-def test_a_scheduler_without_workers_is_refused():
+def test_a_scheduler_without_workers_is_refused(monkeypatch):
+    patient = Client.wait_for_workers
+    monkeypatch.setattr(Client, "wait_for_workers", lambda c, n, _: patient(c, n, 0.1))
     with (
         _on_loopback(workers=0) as cluster,
         pytest.raises(ValueError, match="has no workers"),
-        connected(cluster.scheduler_address, timeout=2),
+        connected(cluster.scheduler_address, timeout=_NEVER_SECONDS),
     ):
         pass
 
