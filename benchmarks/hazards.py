@@ -87,6 +87,47 @@ def rare_class(seed):
     return image, truth
 
 
+def _waves(rng, sigma):
+    waves = ndimage.gaussian_filter(rng.normal(size=SHAPE), sigma)
+    return waves / waves.std()
+
+
+def unequal_objects(seed):
+    """Blurred, and up to twice as bright as each other."""
+    rng = np.random.default_rng(seed)
+    y, x = np.indices(SHAPE) % 16 - 7.5
+    truth = 1 + (np.hypot(y, x) < 4.5)
+    levels = np.kron(rng.uniform(100, 200, (16, 16)), np.ones((16, 16)))
+    blurred = ndimage.gaussian_filter(20 + levels * (truth - 1), 1.2)
+    return rng.poisson(10 * blurred)[..., None], truth
+
+
+def shaded_canopy(seed):
+    """A large cover varies in brightness more than it differs from a small one."""
+    rng = np.random.default_rng(seed)
+    truth = 1 + (_waves(rng, 12) > 0.9)
+    spectra = np.array([[3, 4, 3, 12, 13, 7], [4, 5, 5, 11, 12, 9]])[truth - 1]
+    shade = 1 + 0.12 * _waves(rng, 1.5) + 0.12 * _waves(rng, 6)
+    return spectra * shade[..., None] + rng.normal(0, 0.3, (*SHAPE, 6)), truth
+
+
+def graded_covers(seed):
+    """Two covers mix in every proportion, beside a third that is far from both."""
+    rng = np.random.default_rng(seed)
+    share = np.clip(0.5 + _waves(rng, 6) / 5, 0, 1)[..., None]
+    water = _waves(rng, 20) > 0.5
+    land = share * [9, 10, 11, 10, 14, 13] + (1 - share) * [3, 4, 3, 16, 9, 4]
+    image = np.where(water[..., None], 1.0, land) + rng.normal(0, 0.2, (*SHAPE, 6))
+    return image, np.where(water, 1, 2 + (share[..., 0] > 0.5))
+
+
+def undeclared_border(seed):
+    image, truth = random_scene(seed, SHAPE, 2 + seed % 4, 1 + seed % 3)
+    border = np.indices(SHAPE).sum(axis=0) < 150
+    image[border], truth[border] = -9999, truth.max() + 1
+    return image, truth
+
+
 HAZARDS = [
     ramp,
     vignette,
@@ -99,4 +140,8 @@ HAZARDS = [
     thin_lines,
     small_spots,
     rare_class,
+    unequal_objects,
+    shaded_canopy,
+    graded_covers,
+    undeclared_border,
 ]

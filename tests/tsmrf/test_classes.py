@@ -88,13 +88,20 @@ def test_noise_is_one_class_and_can_still_be_cut(method, shape, blur):
 
 
 @pytest.mark.parametrize("hazard", HAZARDS)
-@pytest.mark.parametrize("seed", [1, 5])
+@pytest.mark.parametrize("seed", [2, 5])
 def test_a_hazard_adds_no_class_and_takes_none(hazard, seed):
     image, truth = hazard(seed)
     result = tc.tsmrf_k(image, channel_axis=-1)
     assert result.n_classes == truth.max()
     assert tc.evaluate(result.labels, truth, ignore=None).ari > 0.8
     assert not uses_texture(result)
+
+
+def test_a_gaussian_histogram_with_lasting_structure_is_no_noise():
+    rng = np.random.default_rng(0)
+    waves = ndimage.gaussian_filter(rng.normal(size=(400, 400)), 4, mode="wrap")
+    image = waves / waves.std() + rng.normal(0, 0.6, waves.shape)
+    assert tc.evaluate(tc.tsmrf_k(image).labels, 1 + (waves > 0)).accuracy > 0.9
 
 
 def test_a_smooth_ramp_is_one_class_and_a_higher_count_makes_bands():

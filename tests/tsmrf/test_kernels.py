@@ -13,6 +13,7 @@ from napari_treecut.core.options import Options
 from napari_treecut.core.progress import SILENT
 from napari_treecut.core.raster import Raster
 from napari_treecut.tsmrf import mean_shift, potts, texture
+from napari_treecut.tsmrf.edges import steepened
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.field import TreeField
 from napari_treecut.tsmrf.gaussians import Gaussians, Moments
@@ -219,3 +220,22 @@ def test_cell_labels_are_interpolated_linearly():
     np.testing.assert_allclose(
         np.take_along_axis(weights, labels, 0)[0], weights.max(axis=0)
     )
+
+
+def test_steepening_against_scipys_filters():
+    rng = np.random.default_rng(0)
+    plane = rng.random((20, 31), np.float32)
+    valid = np.ones(plane.shape, bool)
+    valid[9, 20] = False
+    padded = np.pad(plane, 4, mode="edge")
+    smooth = ndimage.correlate(padded, np.outer(*[[1, 4, 6, 4, 1]] * 2) / 256)
+    low, high = ndimage.minimum_filter(smooth, 5), ndimage.maximum_filter(smooth, 5)
+    moved = padded + 1.5 * (smooth - (low + high) / 2)
+    expected = moved.clip(np.minimum(low, padded), np.maximum(high, padded))[4:-4, 4:-4]
+    expected[5:14, 16:25] = plane[5:14, 16:25]
+    np.testing.assert_allclose(steepened(plane, valid), expected, atol=1e-5)
+
+
+def test_steepening_leaves_a_sharp_edge_alone():
+    plane = np.float32(np.indices((12, 20))[1] > 9)
+    np.testing.assert_array_equal(steepened(plane, np.ones(plane.shape, bool)), plane)

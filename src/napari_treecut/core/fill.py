@@ -17,8 +17,8 @@ from napari_treecut.core.sampling import survey
 _SURVEY = 4096
 _LEAST_SHARE = 0.002
 _LEAST_OTHERS = 32
-_FRINGE = 0.01
-"""The share of the other pixels that resampling may have mixed with the fill."""
+_FRINGE = 0.1
+"""For each pixel of fill, those that resampling may have mixed with it."""
 _LEAST_GAP = 0.25
 _LEAST_STEPS = 8
 _PROBES = 24
@@ -49,24 +49,23 @@ def find_fill(raster: Raster, progress: Progress) -> float | None:
         if (
             filled.mean() >= _LEAST_SHARE
             and (~filled).sum() >= _LEAST_OTHERS
-            and _lies_apart(found.values[:, ~filled], float(value))
+            and _lies_apart(found.values, filled, float(value))
             and _is_solid(raster, found.points[:, filled], value)
         ):
             return float(value)
     return None
 
 
-def _lies_apart(others: Array, value: float) -> bool:
+def _lies_apart(values: Array, filled: Array, value: float) -> bool:
     """Whether a gap lies before the data. Clipping and small counts leave none."""
-    distances = np.sort(np.abs(others - np.float64(value)), axis=1)
-    near, middle = distances[
-        :, [int(_FRINGE * others.shape[1]), others.shape[1] // 2]
-    ].T
-    steps = np.diff(np.sort(others, axis=1).astype(float), axis=1)
+    others = np.sort(values[:, ~filled], axis=1).astype(float)
+    fringe = int(_FRINGE * min(filled.sum(), others.shape[1] / 10))
+    distances = np.sort(np.abs(others - value), axis=1)
+    near, middle = distances[:, [fringe, others.shape[1] // 2]].T
+    steps = np.diff(others, axis=1)
     finest = np.where(steps > 0, steps, np.inf).min(axis=1)
-    return bool(
-        (near > np.maximum(_LEAST_GAP * (middle - near), _LEAST_STEPS * finest)).any()
-    )
+    least = np.maximum(_LEAST_GAP * (middle - near), _LEAST_STEPS * finest)
+    return bool((near > least).any())
 
 
 def _is_solid(raster: Raster, points: Array, value: float) -> bool:

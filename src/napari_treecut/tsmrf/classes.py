@@ -24,7 +24,9 @@ LARGE_GAIN_IN_HUE = 0.06
 """The same for a split between two spectra. Shading makes brightness count less."""
 
 _LEAST_COHERENCE = 0.1
-_SURE_COHERENCE = 0.8
+_SURE_COHERENCE = 0.9
+# Too few values for any test, in an image that is far from white noise.
+_FEW_VALUES, _LIKELY_COHERENCE = 200, 0.8
 _TESTED_COMPONENTS = 3
 _LASTING = 0.05
 _NOT_GAUSSIAN = 30.0
@@ -59,7 +61,7 @@ def find_classes(points: Points) -> Classes:
     if len(modes) == 1 and not has_structure(points):
         return Classes.of(points, labels, modes)
     evened, weights = points.evened, points.weights
-    total = np.trace(Moments.of(points.pixels, labels * 0, 1, weights).pooled)
+    total = points.variance(points.pixels)
     for made in itertools.count():
         finer, splits = grow(evened.means, weights, labels, len(modes) + 1)
         if not splits:
@@ -183,6 +185,8 @@ def _is_structured(points: Points, component: int) -> bool:
         return True
     # One value for each correlated patch of pixels.
     independent = len(mean) / (points.redundancy * (1 - 0.6 / math.log(coherence)))
+    if independent < _FEW_VALUES and coherence > _LIKELY_COHERENCE:
+        return True
     # In a plane, a rim pixel has two others at √2 times that distance, and one at 2.
     lasting = (4 * (rim @ rim) / (own @ own) - 1 - 2 * coherence**2 - coherence**4) / 3
     if not points.volume and lasting > _LASTING + 1 / math.sqrt(independent):

@@ -46,7 +46,8 @@ class Moments:
 
     @property
     def pooled(self) -> Array:
-        return np.average(self.covariances, axis=0, weights=self.weights + 1e-300)
+        weights = self.weights + 1e-300
+        return np.asarray(self.covariances.T @ (weights / weights.sum()))
 
 
 @kernel

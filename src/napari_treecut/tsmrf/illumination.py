@@ -1,6 +1,7 @@
 """Uneven light: a smooth offset and gain, found from nearby points of one class."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ _LEAST_SIDE = 48
 _LEAST_PAIRS_PER_TERM = 40
 _LEAST_GAIN = 0.25
 _ROUNDS = 8
+# Most images are evenly lit, and show it at once.
+_TRIAL_ROUNDS, _TRIAL_SHARPENING = 2, 1.04
 SHARPENING = 1.25
 """How much narrower the classes must become for the field to be believed.
 
@@ -61,14 +64,22 @@ def estimate(points: Points, places: Array, extent: Triple) -> Illumination | No
     both = np.vstack([terms, points.means.T], dtype=np.float32)
     before, after = both.take(first, axis=1), both.take(second, axis=1)
     steps, changes = np.split(after - before, [len(terms)])
-    fitted, reach = _regress(steps, changes, (after + before)[len(terms) :] / 2)
+    rounds = _regress(steps, changes, (after + before)[len(terms) :] / 2)
+
+    def after_more(count: int) -> tuple[Array, float, float]:
+        *_, (fitted, reach) = itertools.islice(rounds, count)
+        offsets, gains = _offsets_and_gains(terms.T @ fitted.T)
+        corrected = (points.means - offsets) / gains[:, None]
+        return fitted, reach, _sharpening(points.means, corrected, gains, reach)
+
+    if after_more(_TRIAL_ROUNDS)[2] < _TRIAL_SHARPENING:
+        return None
+    fitted, reach, sharpening = after_more(_ROUNDS - _TRIAL_ROUNDS)
+    if sharpening < SHARPENING + reach:
+        return None
     coefficients = np.zeros((len(fitted), *[_DEGREE + 1] * 3))
     coefficients[:, *powers.T] = fitted
-    light = Illumination(coefficients, extent)
-    offsets, gains = _offsets_and_gains(terms.T @ fitted.T)
-    corrected = (points.means - offsets) / gains[:, None]
-    sharpening = _sharpening(points.means, corrected, gains, reach)
-    return light if sharpening > SHARPENING + reach else None
+    return Illumination(coefficients, extent)
 
 
 def _bases(positions: tuple[Array, ...] | Array, extent: Triple) -> list[Array]:
@@ -91,10 +102,14 @@ def pairs(flatness: Array, places: Array, extent: Triple) -> tuple[Array, Array]
     long = _long_axes(extent)
     cells = np.where(long, 16 if long.all() else 60, 1)
     lag = 1 if long.all() else 3
-    index = (2 * places + 1) * cells[:, None] // (2 * np.array(extent)[:, None])
+    cell_of = [
+        (2 * np.arange(n) + 1) * c // (2 * n)
+        for n, c in zip(extent, cells, strict=True)
+    ]
+    index = np.ravel_multi_index(tuple(map(np.take, cell_of, places)), cells)
     order = np.argsort(flatness)
     grid = np.full(cells, -1)
-    grid[*index[:, order]] = order
+    grid.ravel()[index[order]] = order
     ends = [np.moveaxis(grid, axis, 0) for axis in range(3)]
     first = np.concatenate([end[:-lag].ravel() for end in ends])
     second = np.concatenate([end[lag:].ravel() for end in ends])
@@ -102,16 +117,18 @@ def pairs(flatness: Array, places: Array, extent: Triple) -> tuple[Array, Array]
     return first[both], second[both]
 
 
-def _regress(steps: Array, changes: Array, levels: Array) -> tuple[Array, float]:
+def _regress(
+    steps: Array, changes: Array, levels: Array
+) -> Iterator[tuple[Array, float]]:
     """Explain pairs' changes by offsets and a gain; those across a border are outliers.
 
-    Each argument ends in pairs. Returns components and then the gain, by terms; and
-    the squared change up to which a pair counts as one class.
+    Each argument ends in pairs. Each round yields components and then the gain, by
+    terms; and the squared change up to which a pair counts as one class.
     """
     residuals, ridge = changes, 1e-6 * np.eye(len(steps))
     powers, products = (levels**2).sum(axis=0), (levels * changes).sum(axis=0)
     low_third = int(0.3 * changes.shape[1])
-    for _ in range(_ROUNDS):
+    while True:
         sizes = (residuals**2).sum(axis=0)
         typical = float(np.partition(sizes, low_third)[low_third])
         scale = typical * (2 + 20 / len(changes) ** 2) + 1e-8
@@ -126,9 +143,9 @@ def _regress(steps: Array, changes: Array, levels: Array) -> tuple[Array, float]
         target = weighted @ products - np.einsum("cab,cb->a", crossed, plain)
         gain = np.linalg.solve(schur, target)
         fitted = np.vstack([plain - crossed @ gain @ inverse, gain])
+        yield fitted, scale
         field = fitted.astype(np.float32) @ steps
         residuals = changes - field[:-1] - levels * field[-1]
-    return fitted, scale
 
 
 def _sharpening(before: Array, after: Array, gains: Array, reach: float) -> float:

@@ -51,8 +51,8 @@ def keep_modes(points: Points, labels: Array, separation: float = 0.0) -> Array:
         ):
             continue
         members[a] = np.concatenate([members[a], members.pop(b)])
-        centres[a] = np.average(centres[[a, b]], axis=0, weights=sizes[[a, b]])
         sizes[a] += sizes[b]
+        centres[a] += gap * (sizes[b] / sizes[a])
         row = np.full(count, np.inf)
         others = [g for g in members if g != a]
         row[others] = ((centres[others] - centres[a]) ** 2).sum(axis=1)

@@ -83,15 +83,21 @@ class Points:
         """
         return self.whitened(self.pixels - self.rims, ridge=0.3)
 
+    def variance(self, values: Array) -> float:
+        """Over the image, summed over the components."""
+        return float(self._covariance(values, self.weights).trace())
+
     def whitened(self, residuals: Array, ridge: float) -> "Points":
         """With the means part way whitened by residuals, and their variance kept."""
-        one = np.zeros(len(self), np.intp)
-        spread = Moments.of(residuals, one, 1, self.flat_weights).covariances[0]
-        variances, axes = np.linalg.eigh(spread)
+        variances, axes = np.linalg.eigh(self._covariance(residuals, self.flat_weights))
         axes /= np.sqrt(variances + ridge * variances.mean() + 1e-9)
-        total = Moments.of(self.means, one, 1, self.weights).covariances[0]
+        total = self._covariance(self.means, self.weights)
         axes *= np.sqrt(total.trace() / ((axes.T @ total @ axes).trace() + 1e-300))
         return replace(self, means=self.means @ axes)
+
+    def _covariance(self, values: Array, weights: Array) -> Array:
+        one = np.zeros(len(self), np.intp)
+        return np.asarray(Moments.of(values, one, 1, weights).covariances[0])
 
     def corrected(self, offsets: Array, gains: Array) -> "Points":
         """Less an offset and divided by a gain, each per point."""
@@ -113,9 +119,11 @@ def _noise_reach(distances: Array, dims: int) -> float:
     It is about 3.5 deviations in one dimension, and as rare in more. Where patches
     are small, most steps cross a border, and only the shortest tell of the noise.
     """
-    long = np.quantile(distances, 0.75)
+    ordered = np.sort(distances, axis=None)
+    long = ordered[3 * len(ordered) // 4]
     # Steps of 0 say that the values are counts, not that there is no noise.
-    short = np.quantile(distances[distances > 0], 0.15) if long else 0
+    steps = ordered[np.searchsorted(ordered, np.float32(0), side="right") :]
+    short = steps[int(0.15 * len(steps))] if long else 0
     # The ratio of those two quantiles of χ², after Wilson and Hilferty.
     base, deviation = 1 - 2 / (9 * dims), np.sqrt(2 / (9 * dims))
     ratio = ((base + 0.674 * deviation) / (base - 1.036 * deviation)) ** 3

@@ -73,7 +73,7 @@ def propose(values: Array, weights: Array, members: Array) -> Proposal:
     cost = -sum(
         side * math.log(side / (low + high)) for side in (low, high) if side > 0
     )
-    return Proposal(members[~upper], members[upper], gain, cost)
+    return Proposal(members.compress(~upper), members.compress(upper), gain, cost)
 
 
 @vector_kernel

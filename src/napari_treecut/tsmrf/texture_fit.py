@@ -118,8 +118,8 @@ def is_needed(
     if min(raster.shape[2:]) < 4 * LAG * texture.cell[2]:
         return False
     # The share of the variance that lies between a pixel and those two steps away.
-    variance = points.pixels.var(axis=0).sum() + 1e-12
-    grain = np.median(((points.pixels - points.rims) ** 2).sum(axis=1)) / variance
+    grain = np.median(_squares(points.pixels - points.rims))
+    grain /= points.variance(points.pixels) + 1e-12
     most = min(_COHERENT_VALUES, 10 * grain)
     if grain < _LEAST_GRAIN or _coherence(raster, sample, points) >= most:
         return False
@@ -135,9 +135,13 @@ def is_needed(
 def _coherence(raster: Raster, sample: Sample, points: Points) -> float:
     """The correlation of the values at a twentieth of the image's side."""
     first, second = pairs(np.zeros(len(points)), sample.points[1:], raster.shape[1:])
-    changes = ((points.means[first] - points.means[second]) ** 2).sum()
-    unrelated = 2 * len(first) * points.means.var(axis=0).sum()
+    changes = _squares(points.means[first] - points.means[second]).sum()
+    unrelated = 2 * len(first) * points.variance(points.means)
     return float(1 - changes / unrelated) if unrelated > 1e-9 else 1.0
+
+
+def _squares(rows: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
 def describe(

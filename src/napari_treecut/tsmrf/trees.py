@@ -83,8 +83,8 @@ def agglomerate(groups: Moments) -> list[Split]:
         np.fill_diagonal(costs, np.inf)
         a, b = (alive[i] for i in sorted(divmod(int(costs.argmin()), len(alive))))
         splits.append(Split(a, b, float(costs.min())))
-        means[a] = np.average(means[[a, b]], axis=0, weights=sizes[[a, b]])
         sizes[a] += sizes[b]
+        means[a] += (means[b] - means[a]) * (sizes[b] / sizes[a])
         alive.remove(b)
     return splits[::-1]
 
