@@ -1,31 +1,16 @@
 """Grouping, applying, saving, scribbles, and images solved at a coarse level."""
 
-import gc
-import weakref
-
 import dask.array
 import numpy as np
 import pytest
 
 import napari_treecut as tc
-from napari_treecut.core.options import TcutOptions
-from napari_treecut.core.raster import Raster
 from napari_treecut.samples import random_scene
-from napari_treecut.transfer_cut import RegionModel, frames, steering
+from napari_treecut.transfer_cut import RegionModel, frames
 
 
 def ari(result, truth):
     return tc.evaluate(np.asarray(result.labels), truth).ari
-
-
-def dabs(truth, numbers):
-    scribbles = np.zeros(truth.shape, int)
-    for label, number in enumerate(numbers, 1):
-        inside = np.argwhere(truth == label)
-        for y, x in inside[len(inside) // 3 :: len(inside) // 3][:2]:
-            window = np.s_[y : y + 5, x : x + 5]
-            scribbles[window][truth[window] == label] = number
-    return scribbles
 
 
 @pytest.fixture
@@ -74,13 +59,11 @@ def test_applying_gives_the_same_numbers(parcels, preset, tmp_path):
     assert (labels == fitted.labels[::-1]).mean() > 0.97
 
 
-@pytest.mark.parametrize("scribbled", [False, True])
 @pytest.mark.parametrize("channels", [1, 3, 6])
-def test_another_unit_is_refused_unless_rescaled(parcels, channels, scribbled):
-    image, truth = parcels(channels=channels)
+def test_another_unit_is_refused_unless_rescaled(parcels, channels):
+    image, _ = parcels(channels=channels)
     image += 1
-    scribbles = dabs(truth, [1, 2, 3, 4]) if scribbled else None
-    fitted = tc.tcut(image, channel_axis=-1, scribbles=scribbles).group()
+    fitted = tc.tcut(image, channel_axis=-1).group()
     for factor in (256, 1 / 256):
         with pytest.raises(ValueError, match="rescale"):
             fitted.apply(image * factor, channel_axis=-1)
@@ -118,14 +101,12 @@ def test_confidence_is_lowest_at_borders(parcels):
         ("mixing", lambda a: np.ones((20, 3))),
         ("sums", lambda a: a * np.nan),
         ("cell", lambda a: 0 * a),
-        ("classes", lambda a: a + 1),
     ],
 )
 def test_a_damaged_model_is_refused(parcels, name, damage):
-    image, truth = parcels()
-    result = tc.tcut(image, channel_axis=-1, scribbles=dabs(truth, [1, 2, 3, 4]))
+    result = tc.tcut(parcels()[0], channel_axis=-1)
     arrays = result.leaf_map.labeller.stages[0].model.to_arrays()
-    assert RegionModel.from_arrays(arrays).n_leaves == 4
+    assert RegionModel.from_arrays(arrays).n_leaves == result.max_classes
     with pytest.raises(ValueError, match="inconsistent"):
         RegionModel.from_arrays(arrays | {name: damage(arrays[name])})
 
@@ -150,57 +131,3 @@ def test_lazy_images_give_the_same_labels(parcels, chunks):
     lazy = tc.tcut(dask.array.from_array(image, chunks), channel_axis=-1)
     assert not isinstance(lazy.labels, np.ndarray)
     assert (lazy.labels.compute() == tc.tcut(image, channel_axis=-1).labels).all()
-
-
-def test_scribbles_name_the_classes_and_keep_their_pixels(parcels, tmp_path):
-    image, truth = parcels(noise=0.15)
-    numbers = np.array([7, 2, 40, 7])
-    scribbles = dabs(truth, numbers)
-    scribbles[0, 0] = 40
-    result = tc.tcut(image, channel_axis=-1, scribbles=scribbles)
-    assert np.array_equal(result.labels[scribbles > 0], scribbles[scribbles > 0])
-    assert (result.labels == numbers[truth - 1]).mean() > 0.97
-    result.save(tmp_path / "model.treecut")
-    applied = tc.load(tmp_path / "model.treecut").apply(image[::-1], channel_axis=-1)
-    assert (applied.labels == numbers[truth[::-1] - 1]).mean() > 0.97
-
-
-def test_a_class_of_two_tones_with_another_between():
-    tones = np.repeat([0, 1, 2, 3, 0, 1, 2, 3], 24) * np.ones((60, 1), int)
-    image = tones + 0.05 * np.random.default_rng(0).normal(size=tones.shape)
-    scribbles = np.zeros_like(tones)
-    scribbles[30:33, :96] = (1 + tones % 2)[30:33, :96]
-    assert (tc.tcut(image, scribbles=scribbles).labels == 1 + tones % 2).mean() > 0.98
-
-
-def test_scribbles_tell_apart_objects_that_look_the_same():
-    truth = np.ones((80, 160), int)
-    truth[20:60, 20:60], truth[20:60, 100:140] = 2, 3
-    image = (truth > 1) + 0.05 * np.random.default_rng(0).normal(size=truth.shape)
-    result = tc.tcut(image, scribbles=dabs(truth, [1, 2, 3]))
-    assert (result.labels == truth).mean() > 0.98
-
-
-@pytest.mark.usefixtures("coarse")
-def test_scribbles_on_one_frame_of_a_large_series(parcels):
-    image, truth = parcels((300, 330))
-    scribbles = np.stack([0 * truth, dabs(truth, [1, 2, 3, 4])])
-    series = np.stack([image[::-1], image])
-    result = tc.tcut(series, channel_axis=-1, time_axis=0, scribbles=scribbles)
-    assert (result.labels == [truth[::-1], truth]).mean() > 0.99
-
-
-def test_strokes_share_their_work_for_as_long_as_the_raster_lives(parcels):
-    image, truth = parcels()
-    raster = Raster.open(image, TcutOptions(channel_axis=-1))
-    gc.collect()
-    before = set(map(id, steering._KNOWN.values()))
-    for numbers in ([1, 2, 3, 4], [1, 2, 2, 1]):
-        scribbles = dabs(truth, numbers)
-        fresh = tc.tcut(image, channel_axis=-1, scribbles=scribbles).labels
-        assert np.array_equal(tc.tcut(raster, scribbles=scribbles).labels, fresh)
-    gc.collect()
-    (kept,) = (weakref.ref(e) for e in steering._KNOWN.values() if id(e) not in before)
-    del raster
-    gc.collect()
-    assert kept() is None

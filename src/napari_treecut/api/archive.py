@@ -204,6 +204,10 @@ def _leaf_map(
 
 def _model(origin: Origin, stage: int, arrays: Mapping[str, Array]) -> Model:
     own = _part(f"model{stage}", arrays)
+    if "jury.log_shares" in own:
+        from napari_treecut.steering import SteeredModel
+
+        return SteeredModel.from_arrays(own)
     if origin.method == "tcut" and stage == 0:
         from napari_treecut.transfer_cut import RegionModel
 

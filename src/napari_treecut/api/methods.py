@@ -32,7 +32,7 @@ def segment(method: str, image: Any, options: Options) -> Segmentation:
     progress(0)
     scribbles = read_scribbles(raster, options.scribbles)
     fitting = 0.9
-    if method != "tcut" and not raster.is_lazy:
+    if method != "tcut" and scribbles is None and not raster.is_lazy:
         fitting *= _FIT_PIXELS / (_FIT_PIXELS + raster.size)
     fit, fill = fit_beside_fill(
         partial(_fit, method), raster, options, scribbles, progress.part(0, fitting)
@@ -88,13 +88,21 @@ def _fit(
     scribbles: Scribbles | None,
     progress: Progress,
 ) -> Fit:
+    if scribbles is not None:
+        if options.preset == "paper" and method != "tcut":
+            raise ValueError(
+                "The published TS-MRF has no scribbles: use preset='best'."
+            )
+        from napari_treecut import steering
+
+        return steering.fit(raster, options, scribbles, progress)
     if isinstance(options, TcutOptions):
         from napari_treecut import transfer_cut
 
-        return transfer_cut.fit(raster, options, scribbles, progress)
+        return transfer_cut.fit(raster, options, progress)
     from napari_treecut import tsmrf
 
-    return tsmrf.fit(raster, options, scribbles, progress, binary=method == "tsmrf_b")
+    return tsmrf.fit(raster, options, progress, binary=method == "tsmrf_b")
 
 
 def _public(

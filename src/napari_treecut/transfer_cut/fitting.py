@@ -1,14 +1,10 @@
 """What the rest of the package calls: fit a tree of regions, and group them."""
 
-from dataclasses import replace
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
-from napari_treecut.core.lookup import look_up
-from napari_treecut.core.model import Fit, Scribbles
+from napari_treecut.core.model import Fit
 from napari_treecut.core.options import TcutOptions
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
@@ -19,37 +15,17 @@ from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.frames import Frames, Reading
 from napari_treecut.transfer_cut.grouping import group_regions
 from napari_treecut.transfer_cut.model import RegionModel
-from napari_treecut.transfer_cut.solution import pooled, tree_merges
+from napari_treecut.transfer_cut.solution import tree_merges
 from napari_treecut.transfer_cut.solving import (
     solve_frames,
 )
-from napari_treecut.transfer_cut.steering import Steering
-
-# While a user paints, each stroke comes with the same raster, which is read once.
-_LIVE: WeakKeyDictionary[Raster, tuple[tuple[str, str], Reading]] = WeakKeyDictionary()
 
 
-def fit(
-    raster: Raster,
-    options: TcutOptions,
-    scribbles: Scribbles | None,
-    progress: Progress,
-) -> Fit:
-    """The tree of an image's regions; of its classes, if scribbled or a series."""
+def fit(raster: Raster, options: TcutOptions, progress: Progress) -> Fit:
+    """The tree of an image's regions; of its classes, if it is a series."""
     with one_blas_thread():
-        if scribbles is None:
-            frames = Frames(raster, Reading.fit(raster, options, progress.part(0, 0.1)))
-            return _fit_regions(frames, options, progress.part(0.1, 1))
-        # Scribbles are no part of the paper's method.
-        options = replace(options, preset="best")
-        settings = options.color_space, options.features
-        if raster not in _LIVE or _LIVE[raster][0] != settings:
-            _LIVE[raster] = (
-                settings,
-                Reading.fit(raster, options, progress.part(0, 0.1)),
-            )
-        frames = Frames(raster, _LIVE[raster][1])
-        return _fit_scribbles(frames, options, scribbles, progress.part(0.1, 1))
+        frames = Frames(raster, Reading.fit(raster, options, progress.part(0, 0.1)))
+        return _fit_regions(frames, options, progress.part(0.1, 1))
 
 
 def _settled(options: TcutOptions, frames: Frames) -> TcutOptions:
@@ -72,32 +48,6 @@ def _fit_regions(frames: Frames, options: TcutOptions, progress: Progress) -> Fi
     model = RegionModel(options, frames.reading.palette, sums, owners, regions, leaves)
     known = regions.cells if regions.cell == EVERY_PIXEL else None
     return Fit(model, _tree(model, pairs, heights), count, leaves=known)
-
-
-def _fit_scribbles(
-    frames: Frames, options: TcutOptions, scribbles: Scribbles, progress: Progress
-) -> Fit:
-    steering = Steering(frames, scribbles, progress.part(0, 0.5))
-    regions, pieces, owners = frames.divide(steering, progress.part(0.5, 1))
-    classes, count = np.concatenate(owners), len(steering.numbers)
-    each = np.arange(count, dtype=np.int32)
-    # With the scribbles' own sums, no class is without any.
-    sums = pooled(np.concatenate([pieces, steering.sums]), np.append(classes, each))
-    leaves = np.append(0, classes + 1).astype(np.min_scalar_type(count))
-    options = _settled(options, frames)
-    model = RegionModel(
-        options,
-        frames.reading.palette,
-        sums,
-        each,
-        regions,
-        leaves,
-        steering.classifier,
-    )
-    pairs, heights, _ = group_regions(sums)
-    numbers = dict(enumerate(steering.numbers.tolist(), 1))
-    known = look_up(leaves, regions.cells) if regions.cell == EVERY_PIXEL else None
-    return Fit(model, _tree(model, pairs, heights), count, numbers, known)
 
 
 def _tree(model: RegionModel, pairs: Ints, heights: Array) -> Hierarchy:

@@ -35,7 +35,7 @@ class Pieces(NamedTuple):
     """Each flat pixel's piece; -1 where it is not valid."""
     sums: Doubles
     owners: Ints
-    """Each piece's region in the automatic cut, or its scribbled class."""
+    """Each piece's region in the automatic cut."""
 
 
 class Divided(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_treecut.core.image import Array
 from napari_treecut.core.options import TcutOptions
-from napari_treecut.core.progress import SILENT, Progress
+from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Block, Raster
 from napari_treecut.core.scaling import Scaling
 from napari_treecut.core.threads import one_blas_thread
@@ -16,13 +16,11 @@ from napari_treecut.core.tiles import Triple
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.carrying import RegionMap
-from napari_treecut.transfer_cut.classifier import Classifier
 from napari_treecut.transfer_cut.frames import Frames, Reading
 from napari_treecut.transfer_cut.grouping import nearest
 from napari_treecut.transfer_cut.palette import SPACES, Palette
 from napari_treecut.transfer_cut.solution import pooled
 from napari_treecut.transfer_cut.solving import solve_frames
-from napari_treecut.transfer_cut.steering import classified
 
 _CHOICES = [option for option in TcutOptions.settings() if option.choices]
 # A region this far from every fitted one fits none.
@@ -42,8 +40,6 @@ class RegionModel:
     regions: RegionMap
     leaves: Array
     """The leaf, from 1, of each number in ``regions``."""
-    classifier: Classifier | None = None
-    """What scribbles have taught. The leaves are then their classes."""
 
     needs_every_pixel: ClassVar[bool] = False
 
@@ -68,12 +64,7 @@ class RegionModel:
             raster, Reading(palette, self.options.preset, self.options.features)
         )
         with one_blas_thread():
-            if self.classifier is None:
-                regions, found = self._by_matching(frames, progress.part(0.1, 1))
-            else:
-                regions, found = self._by_classifier(
-                    self.classifier, frames, progress.part(0.1, 1)
-                )
+            regions, found = self._by_matching(frames, progress.part(0.1, 1))
         leaves = np.append(0, found + 1).astype(np.min_scalar_type(self.n_leaves))
         return replace(self, palette=palette, regions=regions, leaves=leaves)
 
@@ -89,16 +80,6 @@ class RegionModel:
             theirs = np.flatnonzero(matches[new.owners] == region)
             found[theirs] = ours[nearest(new.sums[theirs], self.sums[ours])[0]]
         return new.regions, found
-
-    def _by_classifier(
-        self, classifier: Classifier, frames: Frames, progress: Progress
-    ) -> tuple[RegionMap, Ints]:
-        regions, sums, classes = frames.divide(
-            lambda _, picture, part: classified(classifier, picture, part), progress
-        )
-        found = np.concatenate(classes)
-        self._match(pooled(sums, np.unique(found, return_inverse=True)[1]), SILENT)
-        return regions, found
 
     def _match(self, sums: Doubles, progress: Progress) -> Ints:
         """The fitted region that each new one is most like. Refuses a foreign image."""
@@ -126,7 +107,6 @@ class RegionModel:
             "colours": self.regions.colours,
             "noise": np.array([self.regions.noise]),
             "leaves": self.leaves,
-            **(vars(self.classifier) if self.classifier else {}),
         }
 
     @classmethod
@@ -154,28 +134,7 @@ class RegionModel:
             arrays["owners"].astype(np.int32),
             regions,
             arrays["leaves"],
-            _classifier(arrays) if "classes" in arrays else None,
         )
-
-
-def _classifier(arrays: Mapping[str, Array]) -> Classifier:
-    whiteners, offsets, classes = (
-        arrays["whiteners"],
-        arrays["offsets"],
-        arrays["classes"],
-    )
-    if (
-        whiteners.ndim != 3
-        or not whiteners.shape[:1] == offsets.shape == classes.shape
-        or not np.array_equal(np.unique(classes), np.arange(len(arrays["sums"])))
-        or (np.diff(classes) < 0).any()
-    ):
-        raise ValueError("its Tcut classifier is inconsistent")
-    return Classifier(
-        whiteners.astype(np.float32),
-        offsets.astype(np.float32),
-        classes.astype(np.int32),
-    )
 
 
 def _check(arrays: Mapping[str, Array]) -> None:

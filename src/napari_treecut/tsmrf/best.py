@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_treecut.core.model import Fit, Scribbles
+from napari_treecut.core.model import Fit
 from napari_treecut.core.options import Options
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
-from napari_treecut.tsmrf import steering
 from napari_treecut.tsmrf.classes import find_classes, with_count
 from napari_treecut.tsmrf.description import Description, describe
 from napari_treecut.tsmrf.model import TreeModel
@@ -27,29 +26,19 @@ def fit(
     raster: Raster,
     sample: Sample,
     options: Options,
-    scribbles: Scribbles | None,
     progress: Progress,
     *,
     binary: bool,
 ) -> Fit:
-    none = Scribbles(np.zeros((4, 0), np.int64), np.zeros(0, np.int64))
-    marks = steering.thinned(scribbles) if scribbles else none
-    described, found = describe(
-        raster, sample, options.features, marks.points, progress.part(0, 0.4)
-    )
+    described = describe(raster, sample, options.features, progress.part(0, 0.4))
     progress(0.4)
     classes = find_classes(described.points)
     if described.texture and options.features == "auto" and len(classes) == 1:
         # One texture throughout: it is the values that are left to divide.
         options = replace(options, features="intensity")
-        return fit(
-            raster, sample, options, scribbles, progress.part(0.6, 1), binary=binary
-        )
+        return fit(raster, sample, options, progress.part(0.6, 1), binary=binary)
     progress(0.6)
-    numbers, marked_classes = np.unique(marks.numbers[found], return_inverse=True)
-    if scribbles:
-        classes = steering.steered(described.points, classes, marked_classes)
-    elif not described.texture:
+    if not described.texture:
         described, classes = with_rare_classes(
             raster, described, classes, progress.part(0.6, 0.9)
         )
@@ -58,7 +47,7 @@ def fit(
             described = Description.of(described.sample, described.features)
 
     found_count, wanted = len(classes), options.n_classes or 0
-    if wanted > found_count and not scribbles:
+    if wanted > found_count:
         classes = with_count(described.points, classes, wanted)
     leaves = max(LEAST_LEAVES, max(wanted, found_count) + SPARE_LEAVES)
     tree, field = tree_field(described.points, classes, leaves, binary=binary)
@@ -74,8 +63,4 @@ def fit(
         texture=described.texture,
         steepens=not raster.is_volume,
     )
-    # Class c's first leaf is c + 1.
-    nodes = tree.owners(found_count)[1 : len(numbers) + 1].tolist()
-    return Fit(
-        model, tree, found_count, dict(zip(nodes, numbers.tolist(), strict=True))
-    )
+    return Fit(model, tree, found_count)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_treecut.core.model import Fit, Scribbles
+from napari_treecut.core.model import Fit
 from napari_treecut.core.options import Options
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
@@ -20,24 +20,21 @@ from napari_treecut.tsmrf.trees import tree_field
 def fit(
     raster: Raster,
     options: Options,
-    scribbles: Scribbles | None,
     progress: Progress,
     *,
     binary: bool,
 ) -> Fit:
     """Fit TS-MRF/B if ``binary``, and else TS-MRF/K."""
     published = options.preset == "paper"
-    if published and (scribbles or options.features == "texture"):
-        raise ValueError(
-            "The published TS-MRF has no scribbles or texture: use preset='best'."
-        )
+    if published and options.features == "texture":
+        raise ValueError("The published TS-MRF has no texture: use preset='best'.")
     reading = 0.4 if raster.is_lazy else 0.1
     with one_blas_thread():
         sample = draw(raster, options.seed, progress.part(0, reading))
         progress = progress.part(reading, 1)
         if published:
             return paper.fit(raster, sample, options, progress)
-        return best.fit(raster, sample, options, scribbles, progress, binary=binary)
+        return best.fit(raster, sample, options, progress, binary=binary)
 
 
 def divide(raster: Raster, parts: int, progress: Progress, whole: Raster) -> Fit:

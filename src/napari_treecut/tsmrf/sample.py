@@ -72,9 +72,9 @@ class Sample:
         )
 
 
-def draw(raster: Raster, seed: int, progress: Progress) -> Sample:
+def draw(raster: Raster, seed: int, progress: Progress, most: int = PATCHES) -> Sample:
     """Patches from all over the valid pixels."""
-    count = int(np.clip(_MAX_VALUES / 25 / raster.n_channels, 1024, PATCHES))
+    count = int(np.clip(_MAX_VALUES / 25 / raster.n_channels, 1024, most))
     found = None if raster.is_in_memory else survey(raster, SURVEY_PIXELS, progress)
     if raster.size <= _MIRRORED_PIXELS and (raster.is_in_memory or is_small(raster)):
         points, share = _valid_points(raster, count, seed)

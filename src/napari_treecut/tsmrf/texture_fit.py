@@ -94,14 +94,6 @@ class CellSample:
         fleeting, axes = np.linalg.eigh(whiten @ (local + ridge) @ whiten.T)
         return axes.T @ whiten, fleeting
 
-    def find(self, points: Array, texture: Texture) -> Array:
-        """The flat index of the cell at each TZYX point, or -1."""
-        found = np.full(points.shape[1], -1)
-        for index, window in enumerate(self.windows):
-            here, cells = window.locate(points, texture.cell)
-            found[here] = np.ravel_multi_index((index, *cells), self.valid.shape)
-        return found
-
 
 def probe(
     raster: Raster, texture: Texture, sample: Sample, progress: Progress
@@ -145,15 +137,10 @@ def _squares(rows: Array) -> Array:
 
 
 def describe(
-    raster: Raster, texture: Texture, sample: Sample, marked: Array, progress: Progress
-) -> tuple[Features, Points, Array]:
-    """The features of the cells, and points for a fit.
-
-    The last points are the ``marked`` TZYX places where the returned mask is true.
-    """
+    raster: Raster, texture: Texture, sample: Sample, progress: Progress
+) -> tuple[Features, Points]:
+    """The features of the cells, and points for a fit."""
     windows = _windows(raster, sample.points, _WHOLE_PIXELS, count=32)
-    extra = _windows(raster, marked, _WHOLE_PIXELS, count=32)
-    windows += [window for window in extra if window not in windows]
     cells = CellSample.read(raster, texture, windows, progress)
     features = _features(cells)
     planes = features(cells.values)
@@ -162,10 +149,7 @@ def describe(
     for axis in np.flatnonzero(np.array(means.shape[2:]) > 1):
         slopes += (np.gradient(means, axis=axis + 2) ** 2).sum(axis=0)
     every = np.flatnonzero(cells.valid)
-    at_marks = cells.find(marked, texture)
-    picks = np.append(
-        every[:: math.ceil(len(every) / PATCHES)], at_marks[at_marks >= 0]
-    )
+    picks = every[:: math.ceil(len(every) / PATCHES)]
     own, around = (
         a.reshape(len(a), -1).T[picks].astype(float) for a in (planes, means)
     )
@@ -182,7 +166,7 @@ def describe(
         volume=raster.is_volume,
         redundancy=max(1.0, math.pi * SIGMA**2 * len(picks) / len(every)),
     )
-    return features, points, at_marks >= 0
+    return features, points
 
 
 def _windows(raster: Raster, points: Array, pixels: int, count: int) -> list[Window]:

@@ -1,0 +1,122 @@
+"""From scribbles to a model, and a tree whose first cuts are their classes."""
+
+import math
+
+import numpy as np
+
+from napari_treecut.core.hierarchy import Hierarchy
+from napari_treecut.core.image import Array
+from napari_treecut.core.model import Fit, Scribbles
+from napari_treecut.core.options import Options
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.raster import Raster
+from napari_treecut.core.threads import one_blas_thread, thread_map
+from napari_treecut.steering import nearness
+from napari_treecut.steering.jury import Jury
+from napari_treecut.steering.looks import Seen
+from napari_treecut.steering.model import Leaves, SteeredModel
+from napari_treecut.steering.nearness import Nearness
+from napari_treecut.steering.study import Study
+from napari_treecut.tsmrf.best import LEAST_LEAVES, SPARE_LEAVES
+from napari_treecut.tsmrf.gaussians import Moments
+from napari_treecut.tsmrf.linear import argmax
+from napari_treecut.tsmrf.splitting import grow
+from napari_treecut.tsmrf.trees import agglomerate, hierarchy_of
+
+_MAX_MARKS = 4096
+_LEAF_COMPONENTS = 4
+
+
+def fit(
+    raster: Raster, options: Options, scribbles: Scribbles, progress: Progress
+) -> Fit:
+    numbers = np.unique(scribbles.numbers)
+    with one_blas_thread():
+        study = Study.of(raster, options, progress.part(0, 0.6))
+        marked, taught = study.at_marks(
+            raster, _thinned(scribbles, numbers), progress.part(0.6, 0.7)
+        )
+        classes = numbers.searchsorted(taught)
+        jury = Jury.fit(marked, classes, study.sample)
+        wanted = max(options.n_classes or 0, len(numbers)) + SPARE_LEAVES
+        tree, leaves = _tree(study, jury, marked[1], classes, max(LEAST_LEAVES, wanted))
+        mistaken = float(np.mean(argmax(jury.scores(marked)) != classes))
+        model = SteeredModel(
+            study.looks,
+            jury,
+            leaves,
+            study.extent,
+            raster.bits,
+            evens_light=study.looks.light is not None,
+            nearness=_nearness(raster, study, scribbles, numbers, mistaken),
+        )
+        known = _labelled(raster, study, model, progress.part(0.7, 1))
+    # Class c's first leaf is c + 1.
+    nodes = tree.owners(len(numbers))[1 : len(numbers) + 1].tolist()
+    named = dict(zip(nodes, numbers.tolist(), strict=True))
+    return Fit(model, tree, len(numbers), named, known)
+
+
+def _thinned(scribbles: Scribbles, numbers: Array) -> Scribbles:
+    """Evenly spaced pixels of each class, few enough to fit in no time."""
+    most = max(_MAX_MARKS // len(numbers), 64)
+    owns = (np.flatnonzero(scribbles.numbers == number) for number in numbers)
+    kept = np.concatenate([own[:: math.ceil(len(own) / most)] for own in owns])
+    return Scribbles(scribbles.points[:, kept], scribbles.numbers[kept])
+
+
+def _tree(
+    study: Study, jury: Jury, marked: Array, classes: Array, n_leaves: int
+) -> tuple[Hierarchy, Leaves]:
+    """Classes merge by likeness above, and split by their smooth components below."""
+    dims = min(len(study.looks.evened.shift), _LEAF_COMPONENTS)
+    free, count = study.sample[1][:dims], len(jury.log_shares)
+    points = np.ascontiguousarray(np.hstack([free, marked[:dims]]).T, float)
+    owners = np.append(argmax(jury.scores(study.sample)), classes)
+    # Marks are no fair sample, so those of a class weigh as one site together.
+    weights = np.append(np.ones(free.shape[1]), 1 / np.bincount(classes)[classes])
+    weights /= weights.sum()
+    labels, below = grow(points, weights, owners, n_leaves, distinct=True)
+    parts = Moments.of(points, labels, count + len(below), weights)
+    class_of = np.zeros(len(parts.weights), np.intp)
+    class_of[labels] = owners
+    above = agglomerate(parts.joined(np.eye(count)[class_of].T))
+    variance = float(parts.pooled.trace() / dims) + 1e-6
+    leaves = Leaves(class_of, parts.means.astype(np.float32), variance)
+    return hierarchy_of([*above, *below], parts), leaves
+
+
+def _nearness(
+    raster: Raster, study: Study, scribbles: Scribbles, numbers: Array, mistaken: float
+) -> Nearness | None:
+    frames = np.unique(scribbles.points[0])
+    if len(frames) * math.prod(raster.shape[1:]) > nearness.MAX_PIXELS:
+        return None
+    step = Nearness.step_for(raster, len(frames) * len(numbers))
+    cells = scribbles.points[1:] // np.array(step)[:, None]
+    classes = numbers.searchsorted(scribbles.numbers)
+
+    def levels(frame: int) -> Array:
+        here = scribbles.points[0] == frame
+        guide = study.guide(raster, frame, step)
+        return guide.levels(cells[:, here], classes[here], len(numbers))
+
+    maps = np.stack(list(thread_map(levels, frames.tolist())))
+    return Nearness(frames, step, maps, nearness.WEIGHT)
+
+
+def _labelled(
+    raster: Raster, study: Study, model: SteeredModel, progress: Progress
+) -> Array | None:
+    """The leaf map, if the study has seen it all."""
+    # Texture's borders need the cells around a tile too.
+    if raster.is_lazy or not study.is_whole or study.looks.texture:
+        return None
+    leaves = np.empty(raster.shape, np.min_scalar_type(model.n_leaves))
+
+    def fill(seen: Seen) -> None:
+        leaves[seen.window.index] = model.label_seen(seen)
+
+    for _ in progress.track(thread_map(fill, study.seen), len(study.seen)):
+        pass
+    return leaves

@@ -1,0 +1,90 @@
+"""The classifiers of both views, and the classes' shares of the image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.steering.classifier import Axes, Classifier, Marks
+from napari_treecut.tsmrf.linear import argmax
+from napari_treecut.tsmrf.splitting import grow
+
+TRUST = 0.8
+"""What each view's log-odds count for, since both see the same pixel."""
+GROUPS = 4
+"""The peaks of a class, on average."""
+
+_EVEN_SHARE = 0.06
+_SHARE_ROUNDS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Jury:
+    first_axes: Axes
+    second_axes: Axes
+    first: Classifier
+    second: Classifier
+    log_shares: Array
+
+    @classmethod
+    def fit(
+        cls, marked: Sequence[Array], classes: Array, sample: Sequence[Array]
+    ) -> "Jury":
+        """From each view at the marks and at a fair sample of the image."""
+        axes = [Axes.of(view) for view in sample]
+        taught, free = (
+            [own(view) for own, view in zip(axes, views, strict=True)]
+            for views in (marked, sample)
+        )
+        marks = _grouped(taught[1], classes)
+        even = np.zeros(classes.max() + 1, np.float32)
+
+        def learn(claims: Array | None) -> tuple["Jury", Array]:
+            first, second = (
+                Classifier.fit(taught[n], marks, free[n], claims) for n in (0, 1)
+            )
+            jury = cls(axes[0], axes[1], first, second, even)
+            scores = jury._scores(*free)
+            shares = _log_shares(scores)
+            return replace(jury, log_shares=shares), argmax(scores + shares[:, None])
+
+        return learn(learn(None)[1])[0]
+
+    def scores(self, views: Sequence[Array]) -> Array:
+        """Classes by sites: the log-posterior, up to a constant for each site."""
+        return self._scores(self.first_axes(views[0]), self.second_axes(views[1]))
+
+    def check(self, n_planes: tuple[int, int]) -> None:
+        """Raise a ValueError unless the arrays, read from a file, fit each other."""
+        pairs = (self.first_axes, self.first), (self.second_axes, self.second)
+        for (axes, classifier), planes in zip(pairs, n_planes, strict=True):
+            classifier.check(len(self.log_shares), len(axes.shift))
+            if axes.projection.shape != (len(axes.shift), planes):
+                raise ValueError("the model's classifier does not fit its features")
+
+    def _scores(self, first: Array, second: Array) -> Array:
+        scores = np.empty((len(self.log_shares), first.shape[1]), np.float32)
+        scores[:] = self.log_shares[:, None] / TRUST
+        self.first.add_scores(first, scores)
+        self.second.add_scores(second, scores)
+        scores *= TRUST
+        return scores
+
+
+def _grouped(points: Array, classes: Array) -> Marks:
+    rows, count = np.ascontiguousarray(points.T, float), classes.max() + 1
+    groups = grow(rows, np.ones(len(rows)), classes, GROUPS * count)[0]
+    owners = np.zeros(groups.max() + 1, np.intp)
+    owners[groups] = classes
+    return Marks(groups, owners)
+
+
+def _log_shares(scores: Array) -> Array:
+    """The shares that best explain the sample, by EM: dabs do not tell them."""
+    likelihoods = np.exp(scores - scores.max(axis=0))
+    shares = np.full(len(scores), 1 / len(scores), np.float32)
+    for _ in range(_SHARE_ROUNDS):
+        shares *= likelihoods @ (1 / (shares @ likelihoods)) / scores.shape[1]
+        shares += _EVEN_SHARE * (1 / len(shares) - shares)
+    return np.log(shares)

@@ -1,0 +1,130 @@
+"""What is known of a raster before any scribble. Each new stroke reuses it."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from napari_treecut.core.image import Array
+from napari_treecut.core.model import Scribbles
+from napari_treecut.core.options import Options
+from napari_treecut.core.places import evenly
+from napari_treecut.core.progress import Progress
+from napari_treecut.core.raster import Raster
+from napari_treecut.core.threads import thread_map
+from napari_treecut.core.tiles import Triple, Window, cover
+from napari_treecut.steering.looks import Looks, Seen
+from napari_treecut.steering.nearness import Guide
+from napari_treecut.tsmrf.description import describe
+from napari_treecut.tsmrf.gaussians import Gaussians, Moments
+from napari_treecut.tsmrf.sample import draw
+from napari_treecut.tsmrf.windows import windows_at
+
+MAX_VALUES = 2**26
+"""A raster whose views fit in so many floats is seen whole, and just once."""
+
+_SAMPLE = 3000
+_WINDOWS = 48
+
+# One raster at most, or a batch of results would each keep theirs.
+_LATEST: "WeakKeyDictionary[Raster, Study]" = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """It holds no raster, which would keep its own key alive."""
+
+    settings: tuple[str, int]
+    looks: Looks
+    extent: Gaussians
+    """Of the image's colours."""
+    seen: list[Seen]
+    is_whole: bool
+    """Whether ``seen`` is every tile, or else small windows from all over."""
+    guides: dict[tuple[int, Triple], Guide] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, raster: Raster, options: Options, progress: Progress) -> "Study":
+        study = _LATEST.get(raster)
+        if study is None or study.settings != (options.features, options.seed):
+            _LATEST.clear()
+            study = _LATEST[raster] = cls._measure(raster, options, progress)
+        return study
+
+    @classmethod
+    def _measure(cls, raster: Raster, options: Options, progress: Progress) -> "Study":
+        sample = draw(raster, options.seed, progress.part(0, 0.2), _SAMPLE)
+        described = describe(raster, sample, options.features, progress.part(0.2, 0.3))
+        looks = Looks.of(described, raster.spacing)
+        is_whole = raster.size * sum(looks.n_planes) <= MAX_VALUES
+        windows = (
+            cover(raster.shape, raster.tile)
+            if is_whole
+            else _windows(raster, looks, sample.points, _WINDOWS)
+        )
+        colours = looks.colours(sample.values.take(sample.centres, axis=1))
+        rows, ones = np.ascontiguousarray(colours.T, float), np.ones(colours.shape[1])
+        extent = Moments.of(rows, np.zeros(len(rows), np.intp), 1, ones)
+        return cls(
+            (options.features, options.seed),
+            looks,
+            Gaussians.shrunk(extent),
+            _see(raster, looks, windows, progress.part(0.3, 1)),
+            is_whole,
+        )
+
+    @cached_property
+    def sample(self) -> list[Array]:
+        """Each view at valid sites from all over."""
+        rng, sites = np.random.default_rng(self.settings[1]), []
+        share = _SAMPLE / sum(np.count_nonzero(seen.valid) for seen in self.seen)
+        for seen in self.seen:
+            valid = np.flatnonzero(seen.valid)
+            sites.append(valid[evenly(len(valid), math.ceil(share * len(valid)), rng)])
+        return _views_at(self.seen, sites)
+
+    def at_marks(
+        self, raster: Raster, marks: Scribbles, progress: Progress
+    ) -> tuple[list[Array], Array]:
+        """Each view at marks of every class, and those marks' numbers."""
+        seen = self.seen
+        if not self.is_whole:
+            numbers = np.unique(marks.numbers)
+            each = max(2, 2 * _WINDOWS // len(numbers))
+            owns = (marks.points[:, marks.numbers == number] for number in numbers)
+            windows = [w for at in owns for w in _windows(raster, self.looks, at, each)]
+            seen = _see(raster, self.looks, list(dict.fromkeys(windows)), progress)
+        found = [own.window.locate(marks.points, self.looks.cell) for own in seen]
+        sites = [
+            np.ravel_multi_index(tuple(cells), own.valid.shape)
+            for own, (_, cells) in zip(seen, found, strict=True)
+        ]
+        taught = np.concatenate([marks.numbers[here] for here, _ in found])
+        return _views_at(seen, sites), taught
+
+    def guide(self, raster: Raster, frame: int, step: Triple) -> Guide:
+        if (frame, step) not in self.guides:
+            self.guides[frame, step] = Guide.of(raster, frame, step, self.looks.colours)
+        return self.guides[frame, step]
+
+
+def _windows(raster: Raster, looks: Looks, points: Array, count: int) -> list[Window]:
+    shape = tuple(max(n // 4, c) for n, c in zip(raster.tile, looks.cell, strict=True))
+    return windows_at(raster, points, shape, count)
+
+
+def _see(
+    raster: Raster, looks: Looks, windows: list[Window], progress: Progress
+) -> list[Seen]:
+    def see(window: Window) -> Seen:
+        block = raster.read(window.grown(looks.halo, raster.shape[1:]))
+        return looks.see(block, window)
+
+    return list(progress.track(thread_map(see, windows), len(windows)))
+
+
+def _views_at(seen: list[Seen], sites: list[Array]) -> list[Array]:
+    pairs = list(zip(seen, sites, strict=True))
+    return [np.hstack([s.views[n].take(at, axis=1) for s, at in pairs]) for n in (0, 1)]
