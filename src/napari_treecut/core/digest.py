@@ -119,13 +119,14 @@ def recall_patches(
         return recall_points(raster, points)
     boxes = kept.boxes
     holders = boxes.layout.holding(points[:, :, 0, 0, 0], points[:, :, -1, -1, -1])
-    held = holders >= 0
-    box = holders[held, None, None, None]
-    index = (box, *(points[1:, held] - boxes.layout.corners[1:, box]))
-    values = np.empty((raster.n_channels, *points.shape[1:]), raster.dtype)
-    valid = np.empty(points.shape[1:], bool)
-    values[:, held], valid[held] = boxes.values[:, *index], boxes.valid[index]
-    values[:, ~held], valid[~held] = gather_lazily(raster, points[:, ~held], progress)
+    box, missing = holders[:, None, None, None], holders < 0
+    index = (box, *(points[1:] - boxes.layout.corners[1:, box]))
+    flat = np.ravel_multi_index(index, boxes.valid.shape, mode="clip")
+    values = as_float(boxes.values.reshape(raster.n_channels, -1).take(flat, axis=1))
+    valid = boxes.valid.take(flat)
+    values[:, missing], valid[missing] = gather_lazily(
+        raster, points[:, missing], progress
+    )
     return values, valid
 
 
