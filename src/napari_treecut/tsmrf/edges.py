@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_treecut.core.image import Array
 
-_GAIN = np.float32(1.5)
+GAIN = 1.5
 # Far above any scaled value, even after the blur.
 _NOT_VALID = np.float32(1e5)
 _MOST_SCALED = 2
@@ -23,7 +23,7 @@ def steepened(plane: Array, valid: Array) -> Array:
     smooth = _over_five(np.add, padded, (1, 1, 1, 1)) / np.float32(256)
     low = _over_five(np.minimum, smooth, (1, 2, 1))
     high = _over_five(np.maximum, smooth, (1, 2, 1))
-    push = _GAIN * (smooth[2:-2, 2:-2] - (low + high) / 2) * (high <= _MOST_SCALED)
+    push = GAIN * (smooth[2:-2, 2:-2] - (low + high) / 2) * (high <= _MOST_SCALED)
     moved = np.maximum(plane + push, np.minimum(low, plane))
     return np.asarray(np.minimum(moved, np.maximum(high, plane)))
 

@@ -10,6 +10,9 @@ from napari_treecut.core.threads import vector_kernel
 from napari_treecut.tsmrf.gaussians import Moments
 from napari_treecut.tsmrf.sample import Sample
 
+EVENING_RIDGE = 0.3
+"""Of the mean local variance: what every direction is taken to vary by at least."""
+
 # A patch overlaps others, and counts as one independent value for this many pixels.
 _PATCH_AREA = 10
 # A line one pixel wide, or a spot of 2×2, has this many like neighbours.
@@ -81,7 +84,7 @@ class Points:
         Shading and canopy vary within a class at every scale, so a large spread along
         their direction is no reason to split.
         """
-        return self.whitened(self.pixels - self.rims, ridge=0.3)
+        return self.whitened(self.pixels - self.rims, EVENING_RIDGE)
 
     def variance(self, values: Array) -> float:
         """Over the image, summed over the components."""
