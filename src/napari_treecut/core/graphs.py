@@ -100,12 +100,11 @@ class FusedGraph:
         """Whether the tasks need only what all of them need, such as a model."""
         return len({task.dependencies for task in self.tasks.values()}) == 1
 
-    def inputs(self, keys: Sequence[Hashable]) -> dict[Any, Any]:
-        """Compute here what the tasks of some keys need."""
-        needed = list({need for key in keys for need in self.tasks[key].dependencies})
-        graph, _ = cull(self.graph, needed)
-        values = threaded.get(graph, needed, num_workers=thread_count())
-        return dict(zip(needed, values, strict=True))
+    def computed(self, keys: list[Any]) -> dict[Any, Any]:
+        """The values of any of the graph's keys, by this machine's threads."""
+        graph, _ = cull(self.graph, keys)
+        values = threaded.get(graph, keys, num_workers=thread_count())
+        return dict(zip(keys, values, strict=True))
 
 
 @dataclass(frozen=True)

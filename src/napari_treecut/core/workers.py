@@ -55,27 +55,26 @@ def map_graph(
 ) -> Generator[R, None, None]:
     """``work`` on each place and the value of its key in a dask graph, in any order.
 
-    Each value is dropped when ``work`` returns, and never travels between workers.
-    Once the generator is closed, no call of ``work`` runs or begins.
+    Each value is dropped when ``work`` returns, and on a cluster stays where it is
+    computed. Once the generator is closed, no call of ``work`` runs or begins.
     """
     from napari_treecut.core.graphs import FusedGraph
 
-    fused = FusedGraph.of(graph, list(places))
+    keys = list(places)
+    fused = FusedGraph.of(graph, keys)
     if (client := active_client()) is not None:
         from napari_treecut.core.remote import map_on_cluster
 
         yield from map_on_cluster(client, verb, work, fused, places, progress)
-        return
-
-    def run(key: Hashable) -> R:
-        return work(places[key], fused.tasks[key](inputs))
-
-    keys = list(places)
-    # Neighbours may draw on the same chunks of a dask image: those are read together.
-    size = len(keys) if fused.is_independent else max(_LEAST_BATCH, 4 * thread_count())
-    for start in range(0, len(keys), size):
-        batch = keys[start : start + size]
-        inputs = fused.inputs(batch)
-        share = progress.part(start / len(keys), (start + len(batch)) / len(keys))
-        yield from map_here(run, batch, share)
-        inputs.clear()
+    elif fused.is_independent:
+        shared = fused.computed(list(fused.tasks[keys[0]].dependencies))
+        yield from map_here(
+            lambda key: work(places[key], fused.tasks[key](shared)), keys, progress
+        )
+    else:
+        # Neighbours draw on the same chunks of a dask image: compute them together.
+        size = max(_LEAST_BATCH, 4 * thread_count())
+        for start in range(0, len(keys), size):
+            values = list(fused.computed(keys[start : start + size]).items())
+            share = progress.part(start / len(keys), (start + len(values)) / len(keys))
+            yield from map_here(lambda at: work(places[at[0]], at[1]), values, share)

@@ -1,0 +1,26 @@
+import weakref
+
+import numpy as np
+
+from napari_treecut.core import graphs
+from napari_treecut.core.progress import SILENT
+from napari_treecut.core.workers import map_graph
+
+
+def test_a_pass_keeps_a_batch_of_results_but_not_of_their_inputs(monkeypatch):
+    monkeypatch.setattr(graphs, "thread_count", lambda: 1)
+    alive, counts = weakref.WeakValueDictionary(), []
+
+    def load(i):
+        alive[i] = pixels = np.full(5, i)
+        counts.append(len(alive))
+        return pixels
+
+    graph = {("pixels", i): (load, i) for i in range(41)}
+    graph |= {("sum", i): (np.add, ("pixels", i), ("pixels", i + 1)) for i in range(40)}
+    places = {("sum", i): i for i in range(40)}
+    found = dict(
+        map_graph("add", lambda i, total: (i, total[0]), graph, places, SILENT)
+    )
+    assert found == {i: 2 * i + 1 for i in range(40)}
+    assert max(counts) < 8
