@@ -456,3 +456,23 @@ def test_an_export_never_replaces_an_open_image(
     wait(inspector.bar)
     assert "would change the input" in inspector.bar.message
     assert path.read_bytes() == before
+
+
+@windowless
+def test_no_other_job_cancels_a_save(inspector, monkeypatch, release, wait, tmp_path):
+    def slow_export(self, path, overwrite, progress):
+        release.wait()
+        progress(0.5)
+        path.touch()
+
+    monkeypatch.setattr(tc.Segmentation, "export", slow_export)
+    save_as(monkeypatch, tmp_path / "labels.tif")
+    choose(inspector, "Class 1")
+    inspector.exports.labels.trigger()
+    inspector.edits.parts.setValue(64)
+    inspector.edits.split.click()
+    for action in inspector.exports.actions():
+        action.trigger()
+    release.set()
+    wait(inspector.bar)
+    assert (tmp_path / "labels.tif").exists()

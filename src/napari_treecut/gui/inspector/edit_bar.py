@@ -64,8 +64,10 @@ class EditBar(QWidget):
 
     def refresh(self) -> None:
         selection, result = self._model.selection, self._model.segmentation
-        for widget in (self.split, self.parts, self.rename):
+        for widget in (self.parts, self.rename):
             widget.setEnabled(len(selection) == 1)
+        self.split.setEnabled(len(selection) == 1 and not self._bar.busy)
+        self.group.setEnabled(not self._bar.busy)
         self.merge.setEnabled(len(self._model.outermost) > 1)
         self.collapse.setEnabled(any(n.parent or not n.number for n in selection))
         for button in (self.colour, self.hide_classes, self.zoom):

@@ -60,9 +60,13 @@ class ExportMenu(QMenu):
         self.aboutToShow.connect(self.refresh)
 
     def refresh(self) -> None:
+        # Another job would cancel a file that is being saved.
+        idle = not self._bar.busy
+        for action in (self.confidence, self.class_table, self.labels, self.result):
+            action.setEnabled(idle)
         for action in (self.mask_layer, self.objects, self.split_objects):
-            action.setEnabled(bool(self._model.selection))
-        self.object_table.setEnabled(self._objects_layer() is not None)
+            action.setEnabled(idle and bool(self._model.selection))
+        self.object_table.setEnabled(idle and self._objects_layer() is not None)
 
     def add_paintable(self) -> None:
         self._add_layer(exports.paintable_layer(self._result), "Labelling…")
@@ -103,6 +107,7 @@ class ExportMenu(QMenu):
                 source.visible = False
             if (objects := layer.metadata.get(exports.OBJECTS_KEY)) is not None:
                 bar.say(f"{len(objects):,} objects. Export > Object table saves them.")
+                self.refresh()
 
         bar.start(work, add, text, wanted=lambda: source in viewer.layers)
 

@@ -140,7 +140,8 @@ class TreeInspector(QWidget):
         self.destroyed.connect(model.abandon)
         # The layer comes first: the dock redraws once the pending events are done.
         self._went_stale.connect(self._show_result, Qt.ConnectionType.QueuedConnection)
-        self._background.busy_changed.connect(self._on_change)
+        for bar in (self.bar, self._background):
+            bar.busy_changed.connect(self._on_change)
         self.undo.clicked.connect(model.undo)
         self.redo.clicked.connect(model.redo)
         self.paintable.clicked.connect(self.exports.add_paintable)
@@ -172,6 +173,7 @@ class TreeInspector(QWidget):
             return
         self._title.setText(result.layer.name)
         self.paintable.setVisible(is_lazy(result.history.present))
+        self.paintable.setEnabled(not self.bar.busy)
         self.undo.setEnabled(result.history.can_undo)
         self.redo.setEnabled(result.history.can_redo)
         self.counts.show_result(result.history.present)
