@@ -12,7 +12,8 @@ import numpy as np
 
 from napari_treecut.api.leaf_map import ArrayLeafMap, LeafMap, Measurements
 from napari_treecut.api.legend import Legend
-from napari_treecut.api.segmentation import Origin, Segmentation
+from napari_treecut.api.origin import Origin
+from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.core.axes import as_image, with_axes_like
 from napari_treecut.core.colours import parse_colour
 from napari_treecut.core.fill import Fill

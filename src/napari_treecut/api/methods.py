@@ -12,8 +12,9 @@ import numpy as np
 from napari_treecut.api import growing
 from napari_treecut.api.filling import fit_beside_fill
 from napari_treecut.api.legend import Legend
+from napari_treecut.api.origin import Origin
 from napari_treecut.api.scribbles import paint_for, read_scribbles
-from napari_treecut.api.segmentation import Origin, Segmentation
+from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.core.labeller import Labeller, Stage
 from napari_treecut.core.model import Fit, Scribbles
 from napari_treecut.core.options import METHODS, MeanShiftOptions, Options, TcutOptions

@@ -1,7 +1,6 @@
 """What every method returns: a cut through a tree of classes."""
 
 import operator
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 from napari_treecut.api import editing, growing, painting
 from napari_treecut.api.leaf_map import LeafMap
 from napari_treecut.api.legend import Legend
+from napari_treecut.api.origin import Origin
 from napari_treecut.api.tree import Node, Tree
 from napari_treecut.core.axes import with_axes_like
 from napari_treecut.core.classes import ClassRecord, Colour
@@ -28,29 +28,6 @@ if TYPE_CHECKING:
 
 Class = int | str | Node
 """A class's number in ``labels``, its name, or any node of ``tree``."""
-
-
-@dataclass(frozen=True, eq=False)
-class Origin:
-    """How a result was made."""
-
-    method: str
-    options: Mapping[str, Any]
-    n_channels: int
-    channel_names: tuple[str, ...] | None
-    grouped: bool
-    """Whether its nodes are classes, and not Tcut's connected regions."""
-    nodata: float | None = None
-    picked: tuple[tuple[int, ...], int] | None = None
-    """As ``Image.picked``."""
-
-    def alike(self, raster: Raster) -> Raster:
-        """With the original's channels, and its no-data value unless it has its own."""
-        if raster.image.nodata is None and self.nodata is not None:
-            raster = replace(raster, image=replace(raster.image, nodata=self.nodata))
-        if self.picked and self.n_channels < raster.n_channels == self.picked[1]:
-            raster = replace(raster, channels=tuple(self.picked[0]))
-        return raster.matching(self.n_channels, self.channel_names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
