@@ -2,7 +2,7 @@ import weakref
 
 import numpy as np
 
-from napari_treecut.core import graphs
+from napari_treecut.core import graphs, threads
 from napari_treecut.core.progress import SILENT
 from napari_treecut.core.workers import map_graph
 
@@ -24,3 +24,14 @@ def test_a_pass_keeps_a_batch_of_results_but_not_of_their_inputs(monkeypatch):
     )
     assert found == {i: 2 * i + 1 for i in range(40)}
     assert max(counts) < 8
+
+
+def test_threads_keep_only_a_little_ahead_of_their_caller(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
+    begun = []
+    results = threads.thread_map(begun.append, range(1000))
+    next(results)
+    # The pool works in turn, so all that was submitted before this has begun.
+    list(threads.thread_map(int, range(2)))
+    results.close()
+    assert 2 < len(begun) < 30

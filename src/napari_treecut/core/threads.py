@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -16,6 +17,7 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _POOL_NAME = "treecut-pool"
+_AHEAD = 16
 
 
 def kernel(function: F) -> F:
@@ -57,16 +59,31 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
 def thread_map(
     function: Callable[[T], R], items: Iterable[T]
 ) -> Generator[R, None, None]:
-    """Map on all cores and yield in order. Leaving early drops the work not begun."""
+    """Map on all cores and yield in order. Leaving early drops the work not begun.
+
+    It keeps only a little ahead of its caller, so results do not pile up, and the pool
+    also serves whatever the user does meanwhile.
+    """
     items = list(items)
     nested = threading.current_thread().name.startswith(_POOL_NAME)
     if nested or len(items) < 2 or thread_count() == 1:
         yield from map(function, items)
         return
     pool = _pool(thread_count(), os.getpid())
-    futures = [pool.submit(function, item) for item in items][::-1]
+    futures: deque[Future[R]] = deque()
     try:
+        for item in items:
+            futures.append(pool.submit(function, item))
+            if len(futures) > 2 * thread_count() + _AHEAD:
+                yield _first_result(futures)
         while futures:
-            yield futures.pop().result()
+            yield _first_result(futures)
     finally:
         wait([future for future in futures if not future.cancel()])
+
+
+def _first_result(futures: deque[Future[R]]) -> R:
+    # Removed only when it is done, so that it is waited for after Ctrl-C too.
+    result = futures[0].result()
+    futures.popleft()
+    return result

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_treecut.core.image import Array, Sliceable
 from napari_treecut.core.progress import Progress
-from napari_treecut.core.threads import thread_count, thread_map
+from napari_treecut.core.threads import thread_map
 from napari_treecut.metrics.blocks import Box, blocks, boxes, grown, integers, read
 from napari_treecut.metrics.distances import squared_distances
 
@@ -103,11 +103,7 @@ class Borders:
                 return 0.0, 0
             return _total_distance(tile, ((squares[i], targets[i]) for i in order))
 
-        # A few tiles at a time: the pool also serves whatever the user does meanwhile.
-        size = 2 * thread_count()
-        batches = (sources[at : at + size] for at in range(0, len(sources), size))
-        results = (each for batch in batches for each in thread_map(measure, batch))
-        measured = progress.track(results, len(sources))
+        measured = progress.track(thread_map(measure, sources), len(sources))
         total, count = map(sum, zip(*measured, strict=True))
         return float(total / count) if count else math.nan
 
