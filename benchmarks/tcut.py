@@ -98,14 +98,8 @@ def on_scenes(data):
     rows, textures = [], []
     for entry in json.loads((data / "scenes" / "MANIFEST.json").read_text()):
         image, truth, valid = peers.load_scene(entry, data / "scenes")
-        options = {"channel_axis": -1, "mask": valid}
-        regions, scribbles = tc.tcut(image, **options), peers.dabs(truth)
-        count = entry["n_classes"]
-        results = (
-            regions.group(),
-            regions.group(count),
-            tc.tcut(image, scribbles=scribbles, **options),
-        )
+        regions = tc.tcut(image, channel_axis=-1, mask=valid)
+        results = regions.group(), regions.group(entry["n_classes"])
         scores = [tc.evaluate(result.labels, truth, ignore=0).ari for result in results]
         row = (Path(entry["path"]).parent.name, regions.n_classes, *scores)
         (textures if entry["kind"] == "texture" else rows).append(row)
@@ -115,7 +109,7 @@ def on_scenes(data):
         )
     print_table(
         "ARI on labelled scenes",
-        ("scene", "regions", "grouped", "grouped, true count", "scribbles"),
+        ("scene", "regions", "grouped", "grouped, true count"),
         rows + textures,
     )
 

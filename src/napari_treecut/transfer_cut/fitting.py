@@ -12,26 +12,24 @@ from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.core.tiles import EVERY_PIXEL
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
-from napari_treecut.transfer_cut.frames import Frames, Reading
+from napari_treecut.transfer_cut.frames import Frames
 from napari_treecut.transfer_cut.grouping import group_regions
 from napari_treecut.transfer_cut.model import RegionModel
 from napari_treecut.transfer_cut.solution import tree_merges
-from napari_treecut.transfer_cut.solving import (
-    solve_frames,
-)
+from napari_treecut.transfer_cut.solving import solve_frames
 
 
 def fit(raster: Raster, options: TcutOptions, progress: Progress) -> Fit:
     """The tree of an image's regions; of its classes, if it is a series."""
     with one_blas_thread():
-        frames = Frames(raster, Reading.fit(raster, options, progress.part(0, 0.1)))
+        frames = Frames.fit(raster, options, progress.part(0, 0.1))
         return _fit_regions(frames, options, progress.part(0.1, 1))
 
 
 def _settled(options: TcutOptions, frames: Frames) -> TcutOptions:
     """What a model keeps: no mask or callback, and the features that were chosen."""
     settings = options.record()
-    settings["features"] = frames.reading.features
+    settings["features"] = frames.features
     return TcutOptions(**settings)
 
 
@@ -45,7 +43,7 @@ def _fit_regions(frames: Frames, options: TcutOptions, progress: Progress) -> Fi
         pairs, heights, count = solution.pairs, solution.heights, solution.n_regions
     leaves = np.arange(len(sums) + 1, dtype=regions.cells.dtype)
     options = _settled(options, frames)
-    model = RegionModel(options, frames.reading.palette, sums, owners, regions, leaves)
+    model = RegionModel(options, frames.palette, sums, owners, regions, leaves)
     known = regions.cells if regions.cell == EVERY_PIXEL else None
     return Fit(model, _tree(model, pairs, heights), count, leaves=known)
 

@@ -11,7 +11,7 @@ from napari_treecut.core.raster import Raster
 from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.transfer_cut import best, paper
 from napari_treecut.transfer_cut.arrays import Bools, Ints
-from napari_treecut.transfer_cut.frames import Frames, Reading
+from napari_treecut.transfer_cut.frames import Frames
 from napari_treecut.transfer_cut.picture import Picture
 
 MAX_PIXELS = 2**27
@@ -36,12 +36,12 @@ def superpixel_layers(
     n_frames, *shape = raster.shape
     layers: dict[str, Array] = {}
     with one_blas_thread():
-        frames = Frames(raster, Reading.fit(raster, options, progress.part(0, 0)))
+        frames = Frames.fit(raster, options, progress.part(0, 0))
         sides = zip(shape, frames.cell, strict=True)
         cells = np.ix_(*(np.arange(size) // side for size, side in sides))
         for frame in range(n_frames):
             part = progress.part(frame / n_frames, (frame + 1) / n_frames)
-            picture = frames.read(frame, part.part(0, 0.2))
+            _, picture = frames.read(frame, part.part(0, 0.2))
             if not picture.n_pixels:
                 continue
             found = _PRESETS[options.preset](picture, part.part(0.2, 0.9))

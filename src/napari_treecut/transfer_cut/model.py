@@ -16,7 +16,7 @@ from napari_treecut.core.tiles import Triple
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.carrying import RegionMap
-from napari_treecut.transfer_cut.frames import Frames, Reading
+from napari_treecut.transfer_cut.frames import Frames
 from napari_treecut.transfer_cut.grouping import nearest
 from napari_treecut.transfer_cut.palette import SPACES, Palette
 from napari_treecut.transfer_cut.solution import pooled
@@ -60,9 +60,7 @@ class RegionModel:
     def transfer(self, raster: Raster, rescale: bool, progress: Progress) -> Self:
         """Divide another raster, and give each of its pieces one of our leaves."""
         palette = self.palette.transfer(raster, rescale, progress.part(0, 0.1))
-        frames = Frames(
-            raster, Reading(palette, self.options.preset, self.options.features)
-        )
+        frames = Frames(raster, palette, self.options.preset, self.options.features)
         with one_blas_thread():
             regions, found = self._by_matching(frames, progress.part(0.1, 1))
         leaves = np.append(0, found + 1).astype(np.min_scalar_type(self.n_leaves))

@@ -11,7 +11,9 @@ from napari_treecut.transfer_cut import best, paper
 from napari_treecut.transfer_cut.arrays import Doubles, Ints
 from napari_treecut.transfer_cut.atoms import relabel
 from napari_treecut.transfer_cut.carrying import RegionMap
-from napari_treecut.transfer_cut.frames import Frames, Pieces
+from napari_treecut.transfer_cut.frames import Frames
+from napari_treecut.transfer_cut.levels import CELL_SAMPLES, coarse_shape
+from napari_treecut.transfer_cut.measuring import region_sums
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.solution import Solution, pooled
 
@@ -31,22 +33,47 @@ class Solved(NamedTuple):
 
 def solve_frames(frames: Frames, options: TcutOptions, progress: Progress) -> Solved:
     """Of a series, each frame's regions are the leaves: they are to be grouped."""
-    solve, kept = _PRESETS[options.preset], []
-
-    def leaves(frame: int, picture: Picture, progress: Progress) -> Pieces:
-        kept.append(found := solve(picture, options, progress))
-        return Pieces(found.pixels, found.sums, found.regions(found.n_regions))
-
-    def regions(frame: int, picture: Picture, progress: Progress) -> Pieces:
-        found = solve(picture, replace(options, n_classes=None), progress)
-        groups = found.regions(max(found.n_regions, options.n_classes or 0))
-        sums = pooled(found.sums, groups)
-        return Pieces(
-            relabel(found.pixels, groups), sums, np.arange(len(sums), dtype=np.int32)
+    cell, (n_frames, *shape) = frames.cell, frames.raster.shape
+    cells = np.zeros((n_frames, *coarse_shape(tuple(shape), cell)), np.uint8)
+    reading = 1 - np.prod(cell) ** -0.5
+    solve = _PRESETS[options.preset] if n_frames == 1 else _solve_to_regions
+    sums, colour_sums, count, noise = [], [], 0, 0.0
+    for frame in range(n_frames):
+        part = progress.part(frame / n_frames, (frame + 1) / n_frames)
+        colours, picture = frames.read(frame, part.part(0, reading))
+        if not picture.n_pixels:
+            continue
+        found = solve(picture, options, part.part(reading, 1))
+        added = len(found.sums)
+        cells = cells.astype(np.min_scalar_type(count + added), copy=False)
+        cells[frame].reshape(-1)[:] = found.pixels + (count + 1)
+        cells[frame] *= picture.valid
+        count += added
+        sums.append(found.sums)
+        colour_sums.append(
+            found.sums
+            if picture is colours
+            else region_sums(colours.planes, found.pixels, added)
         )
+        noise = max(noise, float(colours.noise @ colours.noise))
+    if not count:
+        raise ValueError("Too few of the image's pixels are valid: crop it to them.")
+    # A cell's mean has the variance of a pixel over its count of samples.
+    noise *= float(np.prod(np.minimum(cell, CELL_SAMPLES)))
+    table = RegionMap.colours_of(np.concatenate(colour_sums))
+    regions = RegionMap(cells, cell, table, noise)
+    if n_frames == 1:
+        return Solved(regions, found.sums, found.regions(found.n_regions), found)
+    return Solved(regions, np.concatenate(sums), np.arange(count, dtype=np.int32), None)
 
-    if frames.raster.shape[0] == 1:
-        found, sums, (owners,) = frames.divide(leaves, progress)
-        return Solved(found, sums, owners, kept[0])
-    found, sums, _ = frames.divide(regions, progress)
-    return Solved(found, sums, np.arange(len(sums), dtype=np.int32), None)
+
+def _solve_to_regions(
+    picture: Picture, options: TcutOptions, progress: Progress
+) -> Solution:
+    """With the regions of the automatic cut as its leaves, and no merges."""
+    found = _PRESETS[options.preset](
+        picture, replace(options, n_classes=None), progress
+    )
+    groups = found.regions(max(found.n_regions, options.n_classes or 0))
+    pixels, sums = relabel(found.pixels, groups), pooled(found.sums, groups)
+    return Solution(pixels, sums, found.pairs[:0], found.heights[:0], len(sums))
