@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
 
 Fitter = Callable[[Raster, Options, Scribbles | None, Progress], Fit]
+
+# Strokes share their work only as long as they come with one and the same raster.
+_RESTS: WeakKeyDictionary[Raster, Raster] = WeakKeyDictionary()
 
 
 def fit_beside_fill(
@@ -27,7 +31,7 @@ def fit_beside_fill(
     progress = progress.part(searched, 1)
     if value is None or options.preset == "paper":
         return fitter(raster, options, scribbles, progress), None
-    rest = replace(raster, fill=value)
+    rest = _RESTS.setdefault(raster, replace(raster, fill=value))
     if scribbles is None:
         fewer = options.n_classes and max(options.n_classes - 1, 1)
         fit = fitter(rest, replace(options, n_classes=fewer), None, progress)

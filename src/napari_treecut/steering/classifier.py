@@ -73,11 +73,11 @@ class Classifier:
     ) -> "Classifier":
         """From axes by sites. A class learns as much from the sample that it claims."""
         count, dims = marks.owners.max() + 1, len(marked)
-        peaks = _moments(marked, marks.groups, len(marks.owners))
+        peaks = moments(marked, marks.groups, len(marks.owners))
         bodies = peaks.joined(np.eye(count)[marks.owners].T)
         weights = PEAK_WEIGHT * peaks.weights / bodies.weights[marks.owners]
         if claims is not None:
-            bodies = _blended(bodies, _moments(sample, claims, count))
+            bodies = _blended(bodies, moments(sample, claims, count))
         covariances = bodies.covariances
         covariances += POOLING * (covariances.mean(axis=0) - covariances)
         covariances += RIDGE * np.eye(dims)
@@ -124,7 +124,8 @@ def _power(dims: int) -> float:
     return (FREEDOM + dims) / 2
 
 
-def _moments(points: Array, labels: Array, count: int) -> Moments:
+def moments(points: Array, labels: Array, count: int) -> Moments:
+    """Of dimensions by points, in groups 0..count-1."""
     rows = np.ascontiguousarray(points.T, float)
     return Moments.of(rows, labels, count, np.ones(len(labels)))
 

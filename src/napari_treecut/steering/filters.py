@@ -78,8 +78,8 @@ class Terrain:
         for index, axis in enumerate(self.axes):
             rate = -math.sqrt(2) * self.spacing[axis] / width
             if edges is None:
-                link = math.exp(max(rate, _LEAST_LOG_LINK))
-                links = np.full(self.valid.shape, link, np.float32)
+                link = math.exp(max(rate, float(_LEAST_LOG_LINK)))
+                links: Array = np.full(self.valid.shape, link, np.float32)
             else:
                 links = np.float32(rate) - np.float32(math.sqrt(2)) * edges[index]
                 np.exp(np.maximum(links, _LEAST_LOG_LINK, out=links), out=links)

@@ -37,10 +37,10 @@ def fit(
             raster, _thinned(scribbles, numbers), progress.part(0.6, 0.7)
         )
         classes = numbers.searchsorted(taught)
-        jury = Jury.fit(marked, classes, study.sample)
+        jury = Jury.fit(marked, classes, study.sample, len(study.looks.evened.shift))
         wanted = max(options.n_classes or 0, len(numbers)) + SPARE_LEAVES
         tree, leaves = _tree(study, jury, marked[1], classes, max(LEAST_LEAVES, wanted))
-        mistaken = float(np.mean(argmax(jury.scores(marked)) != classes))
+        twins = nearness.twins(jury.second_axes(marked[1]), classes)
         model = SteeredModel(
             study.looks,
             jury,
@@ -48,7 +48,7 @@ def fit(
             study.extent,
             raster.bits,
             evens_light=study.looks.light is not None,
-            nearness=_nearness(raster, study, scribbles, numbers, mistaken),
+            nearness=_nearness(raster, study, scribbles, numbers, twins),
         )
         known = _labelled(raster, study, model, progress.part(0.7, 1))
     # Class c's first leaf is c + 1.
@@ -70,7 +70,7 @@ def _tree(
 ) -> tuple[Hierarchy, Leaves]:
     """Classes merge by likeness above, and split by their smooth components below."""
     dims = min(len(study.looks.evened.shift), _LEAF_COMPONENTS)
-    free, count = study.sample[1][:dims], len(jury.log_shares)
+    free, count = study.sample[1][:dims], jury.n_classes
     points = np.ascontiguousarray(np.hstack([free, marked[:dims]]).T, float)
     owners = np.append(argmax(jury.scores(study.sample)), classes)
     # Marks are no fair sample, so those of a class weigh as one site together.
@@ -87,7 +87,7 @@ def _tree(
 
 
 def _nearness(
-    raster: Raster, study: Study, scribbles: Scribbles, numbers: Array, mistaken: float
+    raster: Raster, study: Study, scribbles: Scribbles, numbers: Array, twins: Array
 ) -> Nearness | None:
     frames = np.unique(scribbles.points[0])
     if len(frames) * math.prod(raster.shape[1:]) > nearness.MAX_PIXELS:
@@ -102,7 +102,7 @@ def _nearness(
         return guide.levels(cells[:, here], classes[here], len(numbers))
 
     maps = np.stack(list(thread_map(levels, frames.tolist())))
-    return Nearness(frames, step, maps, nearness.WEIGHT)
+    return Nearness(frames, step, maps, twins)
 
 
 def _labelled(

@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_treecut.core.image import Array
-from napari_treecut.steering.classifier import Axes, Classifier, Marks
+from napari_treecut.steering.classifier import Axes, Classifier
+from napari_treecut.steering.kinds import sort_marks
 from napari_treecut.tsmrf.linear import argmax
-from napari_treecut.tsmrf.splitting import grow
 
 TRUST = 0.8
 """What each view's log-odds count for, since both see the same pixel."""
-GROUPS = 4
-"""The peaks of a class, on average."""
 
 _EVEN_SHARE = 0.06
 _SHARE_ROUNDS = 6
@@ -25,11 +23,18 @@ class Jury:
     second_axes: Axes
     first: Classifier
     second: Classifier
+    owners: Array
+    """The class of each kind. To the classifiers, the kinds are the classes."""
     log_shares: Array
+    """Of each kind."""
 
     @classmethod
     def fit(
-        cls, marked: Sequence[Array], classes: Array, sample: Sequence[Array]
+        cls,
+        marked: Sequence[Array],
+        classes: Array,
+        sample: Sequence[Array],
+        colours: int,
     ) -> "Jury":
         """From each view at the marks and at a fair sample of the image."""
         axes = [Axes.of(view) for view in sample]
@@ -37,26 +42,36 @@ class Jury:
             [own(view) for own, view in zip(axes, views, strict=True)]
             for views in (marked, sample)
         )
-        marks = _grouped(taught[1], classes)
-        even = np.zeros(classes.max() + 1, np.float32)
+        marks, owners = sort_marks(taught[1], marked[1][:colours], classes)
+        even = np.zeros(len(owners), np.float32)
 
         def learn(claims: Array | None) -> tuple["Jury", Array]:
             first, second = (
                 Classifier.fit(taught[n], marks, free[n], claims) for n in (0, 1)
             )
-            jury = cls(axes[0], axes[1], first, second, even)
+            jury = cls(axes[0], axes[1], first, second, owners, even)
             scores = jury._scores(*free)
             shares = _log_shares(scores)
             return replace(jury, log_shares=shares), argmax(scores + shares[:, None])
 
         return learn(learn(None)[1])[0]
 
+    @property
+    def n_classes(self) -> int:
+        return int(self.owners.max()) + 1
+
     def scores(self, views: Sequence[Array]) -> Array:
         """Classes by sites: the log-posterior, up to a constant for each site."""
-        return self._scores(self.first_axes(views[0]), self.second_axes(views[1]))
+        scores = self._scores(self.first_axes(views[0]), self.second_axes(views[1]))
+        for kind in range(self.n_classes, len(scores)):
+            own = scores[self.owners[kind]]
+            np.maximum(own, scores[kind], out=own)
+        return scores[: self.n_classes]
 
     def check(self, n_planes: tuple[int, int]) -> None:
         """Raise a ValueError unless the arrays, read from a file, fit each other."""
+        if self.owners.shape != self.log_shares.shape or self.owners.min() < 0:
+            raise ValueError("the model's kinds are inconsistent")
         pairs = (self.first_axes, self.first), (self.second_axes, self.second)
         for (axes, classifier), planes in zip(pairs, n_planes, strict=True):
             classifier.check(len(self.log_shares), len(axes.shift))
@@ -70,14 +85,6 @@ class Jury:
         self.second.add_scores(second, scores)
         scores *= TRUST
         return scores
-
-
-def _grouped(points: Array, classes: Array) -> Marks:
-    rows, count = np.ascontiguousarray(points.T, float), classes.max() + 1
-    groups = grow(rows, np.ones(len(rows)), classes, GROUPS * count)[0]
-    owners = np.zeros(groups.max() + 1, np.intp)
-    owners[groups] = classes
-    return Marks(groups, owners)
 
 
 def _log_shares(scores: Array) -> Array:

@@ -15,6 +15,7 @@ from napari_treecut.steering.filters import Terrain
 from napari_treecut.tsmrf.description import Description
 from napari_treecut.tsmrf.features import Features
 from napari_treecut.tsmrf.illumination import Illumination
+from napari_treecut.tsmrf.linear import transform
 from napari_treecut.tsmrf.sample import Sample
 from napari_treecut.tsmrf.texture import Texture
 
@@ -112,11 +113,14 @@ class Looks:
         )
 
     def _views(self, block: Block, terrain: Terrain) -> list[list[Array]]:
-        evened = self.evened(block.values)
         if self.light:
-            plain = evened = self.light.correct(evened, block.positions)
+            plain = evened = self.light.correct(
+                self.evened(block.values), block.positions
+            )
         else:
-            plain = self.plain(block.values)
+            scaled = self.evened.scaling(block.values)
+            plain = transform(self.plain.projection, self.plain.shift, scaled)
+            evened = self.evened.of_scaled(scaled)
         fine = terrain.mean([evened, plain[:1]], 1)
         steps = terrain.steps(fine[:-1])
         edges = steps / np.float32(self.mean_step**2)
@@ -172,6 +176,6 @@ def _mean_step(sample: Sample, features: Features) -> float:
     offsets = sample.offsets[:, sample.offsets.any(axis=0)]
     ramps = offsets * np.exp(-(offsets**2).sum(axis=1, keepdims=True) / 2)
     ramps /= (ramps * offsets).sum(axis=0)
-    members = sample.members[:: len(sample.members) // 1024 + 1]
-    slopes = features(sample.values[:, members]) @ ramps
+    members = sample.members[:: len(sample.members) // 256 + 1]
+    slopes = features(sample.values.take(members, axis=1)) @ ramps
     return float(np.sqrt((slopes**2).sum(axis=0)).mean()) + 1e-3

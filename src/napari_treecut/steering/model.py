@@ -125,16 +125,19 @@ class SteeredModel:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         model = storage.from_arrays(cls, arrays)
-        leaves, count = model.leaves, len(model.jury.log_shares)
+        leaves, count = model.leaves, model.jury.n_classes
         model.looks.check()
         model.jury.check(model.looks.n_planes)
         if model.nearness:
             model.nearness.check(count)
+        extent, dims = model.extent, len(model.looks.colours.shift)
+        tones = len(extent.log_priors)
         if (
             np.unique(leaves.owners).tolist() != list(range(count))
             or leaves.centres.shape[:-1] != leaves.owners.shape
             or leaves.centres.shape[1] > model.looks.n_planes[1]
-            or model.extent.means.shape[1] != len(model.looks.colours.shift)
+            or extent.means.shape != (tones, dims)
+            or extent.covariances.shape != (tones, dims, dims)
         ):
             raise ValueError("the model's leaves are inconsistent")
         return model

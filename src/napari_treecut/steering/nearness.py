@@ -10,6 +10,7 @@ import numpy as np
 from napari_treecut.core.image import Array
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.tiles import Triple
+from napari_treecut.steering.classifier import RIDGE, moments
 from napari_treecut.steering.filters import Terrain
 from napari_treecut.tsmrf.features import Features
 
@@ -17,13 +18,29 @@ MAX_PIXELS = 2**24
 """Of all scribbled frames. Past it, reading them once more would take too long."""
 WEIGHT = 0.5
 """The log-odds for each factor of e in the density of marks."""
-
+ALIKE = 1.5
+"""Classes whose marks lie within so many deviations differ only in their places."""
+_NARROW = 0.3
+_TRUST_IN_TWINS = np.float32(0.01)
 _CELLS = 2**16
 _MAX_VALUES = 2**21
 # In cells, and in squared mean steps. Each round wipes out the streaks of the last.
 _ROUNDS = ((64.0, 32.0), (24.0, 12.0))
 _LEAST_DENSITY = 1e-3
 _LEVELS = 32
+
+
+def twins(marked: Array, classes: Array) -> Array:
+    """For each class, the first whose marks look the same. From axes by marks."""
+    own = moments(marked, classes, classes.max() + 1)
+    steps = own.means[:, None] - own.means
+    spreads = (own.covariances[:, None] + own.covariances) / 2
+    spreads += RIDGE * np.eye(len(marked))
+    squares = np.vecdot(steps, np.linalg.solve(spreads, steps[..., None])[..., 0])
+    # Broad classes overlap by chance, and their peaks still tell them apart.
+    narrow = own.covariances.trace(axis1=1, axis2=2) < _NARROW
+    alike = (squares <= ALIKE**2) & narrow & narrow[:, None]
+    return np.asarray((alike | np.eye(len(alike), dtype=bool)).argmax(axis=1))
 
 
 class Guide(NamedTuple):
@@ -58,7 +75,8 @@ class Nearness:
     step: Triple
     levels: Array
     """Those frames by classes by ZYX cells, as bytes."""
-    weight: float
+    twins: Array
+    """For each class, the first that looks the same."""
 
     @staticmethod
     def step_for(raster: Raster, n_maps: int) -> Triple:
@@ -75,9 +93,14 @@ class Nearness:
         for levels in self.levels[self.frames == frame]:
             for axis, (at, n) in enumerate(zip(positions, self.step, strict=True), 1):
                 levels = levels.take(at // n, axis, mode="clip")
-            scores += np.float32(self.weight / _LEVELS) * levels.reshape(scores.shape)
+            for first in np.flatnonzero(np.bincount(self.twins) > 1):
+                alike = scores[self.twins == first]
+                best = alike.max(axis=0)
+                scores[self.twins == first] = best + _TRUST_IN_TWINS * (alike - best)
+            scores += np.float32(WEIGHT / _LEVELS) * levels.reshape(scores.shape)
 
     def check(self, count: int) -> None:
         """Raise a ValueError unless the arrays, read from a file, fit each other."""
-        if (self.levels.shape[:-3], len(self.step)) != ((len(self.frames), count), 3):
+        found = (*self.levels.shape[:-3], len(self.twins), len(self.step))
+        if found != (len(self.frames), count, count, 3):
             raise ValueError("the model's map of marks is inconsistent")

@@ -20,6 +20,7 @@ from napari_treecut.steering.nearness import Guide
 from napari_treecut.tsmrf.description import describe
 from napari_treecut.tsmrf.gaussians import Gaussians, Moments
 from napari_treecut.tsmrf.sample import draw
+from napari_treecut.tsmrf.splitting import grow
 from napari_treecut.tsmrf.windows import windows_at
 
 MAX_VALUES = 2**26
@@ -27,6 +28,7 @@ MAX_VALUES = 2**26
 
 _SAMPLE = 3000
 _WINDOWS = 48
+_TONES = 8
 
 # One raster at most, or a batch of results would each keep theirs.
 _LATEST: "WeakKeyDictionary[Raster, Study]" = WeakKeyDictionary()
@@ -64,13 +66,13 @@ class Study:
             if is_whole
             else _windows(raster, looks, sample.points, _WINDOWS)
         )
-        colours = looks.colours(sample.values.take(sample.centres, axis=1))
+        colours = looks.colours(sample.values.take(sample.centres[::4], axis=1))
         rows, ones = np.ascontiguousarray(colours.T, float), np.ones(colours.shape[1])
-        extent = Moments.of(rows, np.zeros(len(rows), np.intp), 1, ones)
+        tones = grow(rows, ones, np.zeros(len(rows), np.intp), _TONES)[0]
         return cls(
             (options.features, options.seed),
             looks,
-            Gaussians.shrunk(extent),
+            Gaussians.shrunk(Moments.of(rows, tones, tones.max() + 1, ones)),
             _see(raster, looks, windows, progress.part(0.3, 1)),
             is_whole,
         )

@@ -25,11 +25,11 @@ def form(viewer, dock, scene, method):
 
 
 @pytest.fixture
-def settled(form, qtbot, wait):
+def settled(form, until, wait):
     """Waits for the run that a stroke starts, and returns its layer."""
 
     def settle():
-        qtbot.wait(50)
+        until(lambda: not form.scribbles._timer.isActive())
         wait(form.bar)
         return form.outputs.latest(form.inputs.image.value)
 
