@@ -5,7 +5,9 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
+import skimage.data
 from scipy import ndimage
 
 import napari_treecut as tc
@@ -104,8 +106,29 @@ def test_a_gaussian_histogram_with_lasting_structure_is_no_noise():
     assert tc.evaluate(tc.tsmrf_k(image).labels, 1 + (waves > 0)).accuracy > 0.9
 
 
-def test_a_smooth_ramp_is_one_class_and_a_higher_count_makes_bands():
-    ramp = np.tile(np.arange(200.0), (100, 1))
+@pytest.mark.parametrize(("colour", "quality"), [(1, 70), (2, 90)])
+def test_a_jpeg_of_one_dye_has_no_classes_of_ringing(colour, quality, tmp_path):
+    truth = 1 + (random_scene(0, (256, 256), 3, 1, blob=6)[1] == 2)
+    dye = ndimage.gaussian_filter(150.0 * truth - 120, 1.5)
+    image = np.zeros((256, 256, 3), np.uint8)
+    image[..., colour] = np.random.default_rng(0).normal(dye, 4)
+    PIL.Image.fromarray(image).save(tmp_path / "a.jpg", quality=quality)
+    result = tc.tsmrf_k(tc.read(tmp_path / "a.jpg"))
+    assert result.n_classes == 2
+    assert tc.evaluate(result.labels, truth).accuracy > 0.95
+
+
+def test_crowded_coins_on_a_shaded_ground_come_out_one_by_one():
+    objects = ndimage.label(tc.tsmrf_k(skimage.data.coins()).labels == 2)[0]
+    sizes = np.bincount(objects.ravel())[1:]
+    assert (sizes > 500).sum() == 24
+    assert sizes.max() < 4000
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (100, 200), (256, 256)])
+def test_a_smooth_ramp_is_one_class_and_a_higher_count_makes_bands(shape):
+    y, ramp = np.indices(shape, float)
+    assert tc.tsmrf_k(ramp + y / 2).n_classes == 1
     result = tc.tsmrf_k(ramp)
     assert result.n_classes == 1
     bands = result.cut(4).labels

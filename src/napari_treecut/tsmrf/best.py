@@ -20,6 +20,7 @@ SPARE_LEAVES = 8
 """How far the slider reaches past the class count."""
 
 _TEXTURE_BETA = 3.0
+_RGBA = 4
 
 
 def fit(
@@ -53,6 +54,7 @@ def fit(
     tree, field = tree_field(described.points, classes, leaves, binary=binary)
     if described.texture:
         field = replace(field, betas=np.full_like(field.betas, _TEXTURE_BETA))
+    one_dye = len(described.features.projection) == 1 and raster.n_channels <= _RGBA
     model = TreeModel(
         described.features,
         field,
@@ -61,6 +63,6 @@ def fit(
         described.light,
         evens_light=found_count > 1,
         texture=described.texture,
-        steepens=not raster.is_volume,
+        steepens=one_dye and not raster.is_volume,
     )
     return Fit(model, tree, found_count)

@@ -9,7 +9,7 @@ import numpy as np
 from napari_treecut.core.image import Array
 from napari_treecut.tsmrf.gaussians import Gaussians, Moments
 from napari_treecut.tsmrf.linear import argmax, transform
-from napari_treecut.tsmrf.modes import LEAST_SEPARATION, keep_modes, valley
+from napari_treecut.tsmrf.modes import LEAST_GAP, LEAST_SEPARATION, keep_modes, valley
 from napari_treecut.tsmrf.points import Points
 from napari_treecut.tsmrf.splitting import Split, grow, propose, without_gaps
 
@@ -176,7 +176,7 @@ def _is_structured(points: Points, component: int) -> bool:
         v[:, component] - v[:, component].mean()
         for v in (points.pixels, points.rims, points.means)
     )
-    if mean @ mean < 1e-12 * len(mean):
+    if mean.std() < LEAST_GAP / 2:
         return False
     coherence = own @ rim / max(own @ own, 1e-300)
     if coherence < max(_LEAST_COHERENCE, 4 / math.sqrt(len(own))):

@@ -12,6 +12,9 @@ from napari_treecut.tsmrf.sample import Sample
 
 MAX_COMPONENTS = 12
 
+_WORTHLESS_SHORTFALL = 0.3
+_LEAST_WORTH = 0.25
+_RINGING = 1 / 3
 _MAX_BEND = 40.0
 _LEAST_BEND = 0.5
 _BULK = 0.97
@@ -38,7 +41,10 @@ class Features:
         _bend(scaled, bends)
         own, around = (a.astype(float) for a in _with_neighbours(scaled, sample))
         centre = own.mean(axis=1)
-        projection = _components(own - centre[:, None], around - centre[:, None])
+        worths = _worths(scaled, sample, centre)
+        projection = _components(
+            own - centre[:, None], around - centre[:, None], worths
+        )
         return cls(scaling, bends, projection, -projection @ centre)
 
     @classmethod
@@ -127,13 +133,34 @@ def _bend(scaled: Array, bends: Array) -> None:
                 row[i] = fast_log(np.float32(1) + x - below) + below
 
 
-def _components(own: Array, around: Array) -> Array:
+def _worths(scaled: Array, sample: Sample, centre: Array) -> Array:
+    """Per channel: 1, or less if it stays alike across a patch far less than others do.
+
+    Scaling gives an empty channel the range of any other, and blurred noise would pass
+    for structure.
+    """
+    rim = scaled.take(sample.rim.T, axis=1) - centre[:, None, None].astype(np.float32)
+    across = np.vecdot(rim, rim[:, ::-1]).sum(axis=1, dtype=float)
+    lasting = across / (np.vecdot(rim, rim).sum(axis=1, dtype=float) + 1e-12)
+    shortfall = lasting.max() / 2 - lasting
+    worths = np.clip(1 - shortfall / _WORTHLESS_SHORTFALL, _LEAST_WORTH, 1)
+    if len(scaled) == 3 and worths.min() < 1:
+        # In a JPEG of one dye, the other colours ring in a few levels, each a mode.
+        own = np.sort(scaled.take(sample.centres, axis=1), axis=1)
+        steps = np.count_nonzero(np.diff(own), axis=1)
+        worths[(worths < 1) & (steps > 1) & (steps < _RINGING * steps.max())] = 0
+    return np.asarray(worths)
+
+
+def _components(own: Array, around: Array, worths: Array) -> Array:
     """The principal axes of what pixels share with their neighbours.
 
     Noise is not shared, so it neither picks an axis nor earns one.
     """
     deviations = np.sqrt(np.vecdot(own, own) / own.shape[1])
-    gains = np.divide(1, deviations, out=np.zeros(len(own)), where=deviations > 1e-9)
+    gains = np.divide(
+        worths, deviations, out=np.zeros(len(own)), where=deviations > 1e-9
+    )
     shared = own @ around.T * np.outer(gains, gains) / own.shape[1]
     variances, axes = np.linalg.eigh(shared + shared.T)
     variances, axes = (

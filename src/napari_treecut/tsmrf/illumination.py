@@ -15,6 +15,8 @@ _DEGREE = 4
 _LEAST_SIDE = 48
 _LEAST_PAIRS_PER_TERM = 40
 _LEAST_GAIN = 0.25
+_LAG = 1
+_GAIN_RIDGE = 0.3
 _ROUNDS = 8
 # Most images are evenly lit, and show it at once.
 _TRIAL_ROUNDS, _TRIAL_SHARPENING = 2, 1.04
@@ -57,7 +59,7 @@ def estimate(points: Points, places: Array, extent: Triple) -> Illumination | No
     degree = _DEGREE - long.all()
     ranges = (range(degree + 1 if is_long else 1) for is_long in long)
     powers = np.array([p for p in itertools.product(*ranges) if 0 < sum(p) <= degree])
-    first, second = pairs(points.flatness, places, extent)
+    first, second = pairs(points.flatness, places, extent, _LAG)
     if not len(powers) or len(first) < _LEAST_PAIRS_PER_TERM * len(powers):
         return None
     terms = _terms(places, extent, powers)
@@ -97,11 +99,16 @@ def _long_axes(extent: Triple) -> Array:
     return np.array(extent) >= (8, _LEAST_SIDE, _LEAST_SIDE)
 
 
-def pairs(flatness: Array, places: Array, extent: Triple) -> tuple[Array, Array]:
-    """Points a twentieth of the image apart: the flattest in each cell of a grid."""
+def pairs(
+    flatness: Array, places: Array, extent: Triple, lag: int
+) -> tuple[Array, Array]:
+    """Points ``lag`` sixtieths of a plane apart, or a sixteenth of a volume.
+
+    Each is the flattest in its cell of a grid.
+    """
     long = _long_axes(extent)
     cells = np.where(long, 16 if long.all() else 60, 1)
-    lag = 1 if long.all() else 3
+    lag = 1 if long.all() else lag
     cell_of = [
         (2 * np.arange(n) + 1) * c // (2 * n)
         for n, c in zip(extent, cells, strict=True)
@@ -131,14 +138,14 @@ def _regress(
     while True:
         sizes = (residuals**2).sum(axis=0)
         typical = float(np.partition(sizes, low_third)[low_third])
-        scale = typical * (2 + 20 / len(changes) ** 2) + 1e-8
+        scale = typical * (2 + 20 / len(changes) ** 2) + 1e-4
         weighted = steps / (1 + sizes / scale) ** 2
         gram = weighted @ steps.T
         inverse = np.linalg.inv(gram + ridge)
         crossed = np.array([(weighted * level) @ steps.T for level in levels])
         plain = changes @ weighted.T @ inverse
         # The offsets are eliminated. With one class, a ridge keeps the gain at 0.
-        schur = (weighted * powers) @ steps.T + 0.01 * gram + ridge
+        schur = (weighted * powers) @ steps.T + _GAIN_RIDGE * gram + ridge
         schur -= (crossed @ inverse @ crossed).sum(axis=0)
         target = weighted @ products - np.einsum("cab,cb->a", crossed, plain)
         gain = np.linalg.solve(schur, target)

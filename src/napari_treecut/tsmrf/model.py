@@ -42,7 +42,7 @@ class TreeModel:
     texture: Texture | None = None
     """If given, ``features`` and ``field`` work on its cells, not on pixels."""
     steepens: bool = False
-    """Whether to steepen edges in a grey plane. In colour, that makes false hues."""
+    """Whether to steepen a plane's edges. With several dyes, that makes false hues."""
     partial: bool = False
     """Whether it divides one leaf of another model, and so fits only those pixels."""
 
@@ -136,8 +136,9 @@ class TreeModel:
                 self.texture.cell_spacing(self.spacing),
             )
         scaled = self.features.scaling(block.values)
-        if self.steepens and scaled.shape[:2] == (1, 1) and max(block.step) == 1:
-            scaled[0, 0] = steepened(scaled[0, 0], block.valid[0])
+        if self.steepens and len(block.valid) == max(block.step) == 1:
+            for channel in np.flatnonzero(self.features.projection[0]):
+                scaled[channel, 0] = steepened(scaled[channel, 0], block.valid[0])
         features = self.features.of_scaled(scaled)
         if self.light:
             features = self.light.correct(features, block.positions)

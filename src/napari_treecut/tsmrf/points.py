@@ -46,7 +46,7 @@ class Points:
         """From the features of the sample's pool."""
         pool = np.ascontiguousarray(features, np.float32)
         own = pool.take(sample.centres, axis=1)
-        rim = pool.take(sample.ring(4 if sample.shape[0] == 1 else 3).T, axis=1)
+        rim = pool.take(sample.rim.T, axis=1)
         distances = ((rim - own[:, None]) ** 2).sum(axis=0)
         reach = _noise_reach(distances, len(pool))
         offsets = sample.offsets.T

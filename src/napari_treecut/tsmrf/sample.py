@@ -52,6 +52,11 @@ class Sample:
         """The members at a distance from the centre, patches by places."""
         return self.members[:, (self.offsets**2).sum(axis=1) == squared_distance]
 
+    @property
+    def rim(self) -> Array:
+        """The far members, patches by places. Reversed, each lies opposite."""
+        return self.ring(4 if self.shape[0] == 1 else 3)
+
     def despeckled(self) -> Array:
         """The centres' values, with those beyond all their neighbours' pulled in.
 

@@ -126,7 +126,9 @@ def is_needed(
 
 def _coherence(raster: Raster, sample: Sample, points: Points) -> float:
     """The correlation of the values at a twentieth of the image's side."""
-    first, second = pairs(np.zeros(len(points)), sample.points[1:], raster.shape[1:])
+    first, second = pairs(
+        np.zeros(len(points)), sample.points[1:], raster.shape[1:], lag=3
+    )
     changes = _squares(points.means[first] - points.means[second]).sum()
     unrelated = 2 * len(first) * points.variance(points.means)
     return float(1 - changes / unrelated) if unrelated > 1e-9 else 1.0
