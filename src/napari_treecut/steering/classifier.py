@@ -8,7 +8,7 @@ import numpy as np
 from napari_treecut.core.image import Array
 from napari_treecut.core.threads import vector_kernel
 from napari_treecut.tsmrf.gaussians import Moments
-from napari_treecut.tsmrf.linear import CHUNK, fast_log, transform
+from napari_treecut.tsmrf.linear import fast_log, transform
 
 AXES = 12
 FREEDOM = 3.0
@@ -25,6 +25,7 @@ VETO = 7.0
 _WHITENING = 0.3
 # So many claimed pixels teach a class half of what any number could.
 _FEW = 5
+_CHUNK = 256
 
 
 class Marks(NamedTuple):
@@ -105,8 +106,6 @@ class Classifier:
             self.centres,
             self.spreads,
             np.float32(_power(len(points))),
-            np.zeros((2, len(points), CHUNK), np.float32),
-            np.zeros((len(scores) + 2, CHUNK), np.float32),
             scores,
         )
 
@@ -148,36 +147,40 @@ def _add_scores(
     centres: Array,
     spreads: Array,
     power: np.float32,
-    chunks: Array,
-    work: Array,
     scores: Array,
 ) -> None:
-    chunk, unit, squares, top = chunks[0], chunks[1], work[-1], work[-2]
-    for start in range(0, points.shape[1], CHUNK):
-        at, count = np.uint64(start), np.uint64(min(CHUNK, points.shape[1] - start))
-        for a in range(len(points)):
+    dims = len(points)
+    chunk = np.zeros((dims, _CHUNK), np.float32)
+    # Padded to whole pairs of axes, which halves the passes over ``squares``.
+    unit = np.zeros((dims + 1, _CHUNK), np.float32)
+    own = np.empty((len(scores), _CHUNK), np.float32)
+    squares, top = np.empty(_CHUNK, np.float32), np.empty(_CHUNK, np.float32)
+    for start in range(0, points.shape[1], _CHUNK):
+        at, count = np.uint64(start), np.uint64(min(_CHUNK, points.shape[1] - start))
+        for a in range(dims):
             for i in range(count):
                 chunk[a, i] = points[a, at + i]
         for k in range(len(scores)):
-            np.dot(whiteners[k], chunk, unit)
-            own = work[k]
-            for i in range(CHUNK):
-                own[i] = 1e30
+            np.dot(whiteners[k], chunk, unit[:dims])
+            for i in range(_CHUNK):
+                own[k, i] = 1e30
             for peak in range(len(owners)):
                 if owners[peak] != k:
                     continue
-                for i in range(CHUNK):
+                for i in range(_CHUNK):
                     squares[i] = 0
-                for a in range(len(points)):
-                    centre = centres[peak, a]
-                    for i in range(CHUNK):
-                        squares[i] += (unit[a, i] - centre) * (unit[a, i] - centre)
+                for a in range(0, dims, 2):
+                    first = centres[peak, a]
+                    second = centres[peak, a + 1] if a + 1 < dims else np.float32(0)
+                    for i in range(_CHUNK):
+                        u, v = unit[a, i] - first, unit[a + 1, i] - second
+                        squares[i] += u * u + v * v
                 base, slope = spreads[peak, 0], spreads[peak, 1]
-                for i in range(CHUNK):
-                    own[i] = min(own[i], base + slope * squares[i])
-            for i in range(CHUNK):
-                own[i] = -power * fast_log(own[i])
-                top[i] = max(top[i], own[i]) if k else own[i]
+                for i in range(_CHUNK):
+                    own[k, i] = min(own[k, i], base + slope * squares[i])
+            for i in range(_CHUNK):
+                own[k, i] = -power * fast_log(own[k, i])
+                top[i] = max(top[i], own[k, i]) if k else own[k, i]
         for k in range(len(scores)):
             for i in range(count):
-                scores[k, at + i] += max(work[k, i] - top[i], np.float32(-VETO))
+                scores[k, at + i] += max(own[k, i] - top[i], np.float32(-VETO))

@@ -89,7 +89,7 @@ class Terrain:
                 _along_rows(rows, links.reshape(-1, side))
             else:
                 links = links.reshape(-1, side, after)
-                scratch = np.empty((side + 1, after), np.float32)
+                scratch = np.empty((side, after), np.float32)
                 _across_rows(planes.reshape(-1, *links.shape), links, scratch)
 
 
@@ -106,38 +106,38 @@ def _add_steps(planes: Array, valid: Array, stride: int, squares: Array) -> None
 @vector_kernel
 def _across_rows(planes: Array, links: Array, scratch: Array) -> None:
     """``links[:, y]`` joins rows y - 1 and y."""
-    rows, columns = links.shape[1:]
-    up = scratch[rows]
+    rows, columns = scratch.shape
+    # Its own, since loops vectorise only over arrays that surely do not overlap.
+    sums = np.empty(columns, np.float32)
     for plane in range(len(planes)):
         for z in range(len(links)):
-            own, link = planes[plane, z], links[z]
             for x in range(columns):
-                scratch[0, x], up[x] = own[0, x], 0
-            for y in range(1, rows):
-                above, down = scratch[y - 1], scratch[y]
+                sums[x] = 0
+            for y in range(rows):
                 for x in range(columns):
-                    down[x] = own[y, x] + link[y, x] * above[x]
+                    down = planes[plane, z, y, x] + links[z, y, x] * sums[x]
+                    sums[x] = scratch[y, x] = down
+            for x in range(columns):
+                sums[x] = 0
             for y in range(rows - 1, -1, -1):
-                row, weights, down = own[y], link[y], scratch[y]
                 for x in range(columns):
-                    below = up[x]
-                    up[x] = weights[x] * (below + row[x])
-                    row[x] = down[x] + below
+                    up = sums[x]
+                    sums[x] = links[z, y, x] * (up + planes[plane, z, y, x])
+                    planes[plane, z, y, x] = scratch[y, x] + up
 
 
 @vector_kernel
 def _along_rows(planes: Array, links: Array) -> None:
     """Both ways in one loop, so that neither waits for its own last sum."""
-    last = np.uint64(links.shape[1] - 1)
-    sums = np.empty((2, links.shape[1]), np.float32)
-    for y in range(len(links)):
-        link = links[y]
-        for plane in range(len(planes)):
-            row = planes[plane, y]
+    columns = links.shape[1]
+    last = np.uint64(columns - 1)
+    ahead, behind = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    for plane in range(len(planes)):
+        for y in range(len(links)):
             left = right = weight = np.float32(0)
-            for x in range(np.uint64(len(row))):
-                left = row[x] + link[x] * left
-                right = row[last - x] + weight * right
-                sums[0, x], sums[1, last - x], weight = left, right, link[last - x]
-            for x in range(len(row)):
-                row[x] = sums[0, x] + sums[1, x] - row[x]
+            for x in range(np.uint64(columns)):
+                left = planes[plane, y, x] + links[y, x] * left
+                right = planes[plane, y, last - x] + weight * right
+                ahead[x], behind[last - x], weight = left, right, links[y, last - x]
+            for x in range(columns):
+                planes[plane, y, x] = ahead[x] + behind[x] - planes[plane, y, x]
