@@ -74,15 +74,12 @@ contributions:
     napari/layers/measure:
       - command: napari-treecut.metrics
 
-  # With two readers napari asks which to use, so we claim only what its own cannot
-  # open. It lists the last four, but fails on ENVI, ERDAS and many-band JPEG 2000.
+  # With two readers napari asks which to use, so we claim no suffix that it lists.
   readers:
     - command: napari-treecut.read_result
       filename_patterns: ["*.treecut"]
     - command: napari-treecut.read_raster
-      filename_patterns:
-        ["*.vrt", "*.bil", "*.bip", "*.bsq", "*.dat", "*.asc", "*.nc",
-         "*.raw", "*.img", "*.hdr", "*.jp2"]
+      filename_patterns: ["*.vrt", "*.bil", "*.bip", "*.bsq", "*.dat", "*.asc", "*.nc"]
 
   # The first is the default for a name without a suffix, so it must take any labels.
   writers:

@@ -40,14 +40,14 @@ def test_every_widget_is_in_a_layers_menu(contributions):
     }
 
 
-def test_only_what_napari_fails_on_asks_which_reader_to_use(contributions):
+def test_no_file_asks_which_reader_to_use(contributions):
     builtin = npe2.PluginManifest.from_distribution("napari").contributions
     ours, theirs = (
         {pattern for reader in each.readers for pattern in reader.filename_patterns}
         for each in (contributions, builtin)
     )
     assert "*.tif" in theirs
-    assert ours & theirs == {"*.raw", "*.img", "*.hdr", "*.jp2"}
+    assert not ours & theirs
     assert not any(reader.accepts_directories for reader in contributions.readers)
 
 

@@ -143,7 +143,8 @@ def test_a_lazy_result_opens_only_on_its_own_image(viewer, scene, tmp_path):
 
 
 @windowless
-def test_a_raster_that_napari_fails_on_is_offered_to_us(viewer, geotiff):
+def test_a_raster_that_napari_fails_on_opens_by_the_button(viewer, dock, wait, geotiff):
+    form = dock("TS-MRF/K")
     bands = np.arange(6 * 20 * 30, dtype=np.uint16).reshape(6, 20, 30)
     envi = geotiff(bands, "a.raw", driver="ENVI")
     for path in (
@@ -152,8 +153,10 @@ def test_a_raster_that_napari_fails_on_is_offered_to_us(viewer, geotiff):
         geotiff(bands, "b.IMG", driver="HFA"),
         geotiff(bands, "c.jp2", driver="JP2OpenJPEG", reversible=True, quality=100),
     ):
-        [layer] = viewer.open(path, plugin=PLUGIN)
-        np.testing.assert_array_equal(layer.data, bands)
+        viewer.layers.clear()
+        form.inputs.open([path])
+        wait(form.bar)
+        np.testing.assert_array_equal(form.inputs.image.value.data, bands)
 
 
 @windowless
