@@ -1,6 +1,7 @@
 import json
 
 import dask.array as da
+import imagecodecs
 import numpy as np
 import PIL.Image
 import pytest
@@ -172,6 +173,25 @@ def test_a_fourth_channel_is_alpha_only_if_it_looks_so():
     picture[..., 3] = np.where(np.arange(50) < 9, 0, 255)
     assert Source.of([Image(picture)]).load().image.data.shape[-1] == 3
     np.testing.assert_array_equal(valid(Image(picture)), picture[..., 3] > 0)
+
+
+def test_a_ycbcr_tiff_gives_its_colours(tmp_path):
+    PIL.Image.fromarray(noise(40, 50, 3)).convert("YCbCr").save(
+        path := tmp_path / "a.tif"
+    )
+    np.testing.assert_allclose(tc.read(path).data.astype(int), noise(40, 50, 3), atol=3)
+    assert_reads_as_its_file(dragged(path), path)
+    assert_reads_as_its_file(by_button(path), path)
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_a_deep_png_keeps_its_low_bytes_and_the_users_changes(tmp_path, channels):
+    deep = 13 * noise(40, 50, channels, dtype=np.uint16)
+    deep[:5, :, -1] = 0
+    imagecodecs.imwrite(path := tmp_path / "a.png", deep)
+    assert_reads_as_its_file(layer := dragged(path), path)
+    layer.data[20, 20] = 255
+    assert pixels(Source.of([layer]).load())[0].max() == 65535
 
 
 def test_a_palette_tiff_gives_its_colours(tmp_path):

@@ -1,3 +1,4 @@
+import imagecodecs
 import numpy as np
 import PIL.Image
 import pytest
@@ -13,7 +14,7 @@ COLOURS = np.array([(0, 0, 0), (0, 0, 200), (0, 200, 0), (200, 0, 0)], np.uint8)
 
 def test_a_palette_png_gives_its_indices(tmp_path):
     picture = PIL.Image.fromarray(TRUTH)
-    picture.putpalette(COLOURS[::-1].tobytes())
+    picture.putpalette(COLOURS[[0, 3, 2, 1]].tobytes())
     picture.save(tmp_path / "a.png")
     np.testing.assert_array_equal(read_labels(tmp_path / "a.png"), TRUTH)
 
@@ -78,7 +79,7 @@ def test_a_jpeg_gives_a_mask_or_nothing(tmp_path, mode):
     for step in (1, 60):
         rings = (distance // 11 * step).astype(np.uint8)
         PIL.Image.fromarray(rings).convert(mode).save(tmp_path / "rings.jpg")
-        with pytest.raises(ValueError, match="JPEG blurs labels"):
+        with pytest.raises(ValueError, match="blurs labels"):
             read_labels(tmp_path / "rings.jpg")
 
 
@@ -103,3 +104,59 @@ def test_black_strokes_on_a_clear_ground_are_a_mask(tmp_path):
         pixels = np.dstack([0 * TRUTH] * 3 + [drawn * np.uint8(255)])
         PIL.Image.fromarray(pixels).save(tmp_path / "a.png")
         assert read_labels(tmp_path / "a.png").sum() == drawn.sum() % drawn.size
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.gif", "a.tif", "a.bmp"])
+@pytest.mark.parametrize(
+    "palette", [COLOURS[::-1], np.uint8([[255] * 3, [0] * 3])], ids=["colours", "mask"]
+)
+def test_a_palette_whose_black_is_not_first_is_read_as_its_rgb_copy(
+    tmp_path, name, palette
+):
+    picture = PIL.Image.fromarray(TRUTH % len(palette))
+    picture.putpalette(palette.tobytes())
+    picture.save(tmp_path / name)
+    picture.convert("RGB").save(tmp_path / "copy.png")
+    labels = read_labels(tmp_path / name)
+    np.testing.assert_array_equal(labels, read_labels(tmp_path / "copy.png"))
+    np.testing.assert_array_equal(labels == 0, TRUTH % len(palette) == len(palette) - 1)
+
+
+def test_only_a_used_black_or_clear_entry_is_a_palettes_ground(tmp_path):
+    picture = PIL.Image.fromarray(TRUTH)
+    picture.putpalette((COLOURS[::-1] + 9).tobytes() + bytes(3 * 252))
+    picture.save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_labels(tmp_path / "a.png"), TRUTH)
+    picture.save(tmp_path / "a.png", transparency=2)
+    np.testing.assert_array_equal(read_labels(tmp_path / "a.png") == 0, TRUTH == 2)
+
+
+@pytest.mark.parametrize(
+    "kind", ["webp", "jp2", "jpeg.tif", "webp.tif", "jpeg2000.tif", "map.tif"]
+)
+def test_any_lossy_file_gives_a_mask_or_nothing(tmp_path, save_map, kind):
+    def saved(pixels, exact):
+        path, codec = tmp_path / f"{exact}.{kind}", kind.removesuffix(".tif")
+        options = {"lossless": exact, "level": 90}
+        if codec in ("jp2", "jpeg2000"):
+            options = {"reversible": exact, "level": 0 if exact else 45}
+        if kind == "map.tif":
+            bands = np.moveaxis(pixels, -1, 0)
+            return save_map(path.name, bands, compress="lzw" if exact else "jpeg")
+        if kind.endswith(".tif"):
+            codec, options = (
+                ("lzw", {}) if exact and codec == "jpeg" else (codec, options)
+            )
+            tifffile.imwrite(path, pixels, compression=codec, compressionargs=options)
+        else:
+            imagecodecs.imwrite(path, pixels, **options)
+        return path
+
+    rings = np.hypot(*np.ogrid[-32:32, -40:40]).astype(int) // 13
+    np.testing.assert_array_equal(read_labels(saved(COLOURS[rings], True)), rings)
+    with pytest.raises(ValueError, match="blurs labels"):
+        read_labels(saved(COLOURS[rings], False))
+    mask = np.uint8(255) * (rings < 2)
+    np.testing.assert_array_equal(
+        read_labels(saved(np.dstack([mask] * 3), False)), mask
+    )

@@ -341,3 +341,22 @@ def test_early_ome_zarr_with_undeclared_nested_chunks(tmp_path):
     del header["dimension_separator"]
     (path / "0" / ".zarray").write_text(json.dumps(header))
     np.testing.assert_array_equal(read(path).data, pixels.squeeze())
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+def test_ycbcr_becomes_rgb(tmp_path, lazy, planes):
+    rgb = noise(2, 40, 50, 3)
+    stored = np.array([PIL.Image.fromarray(each).convert("YCbCr") for each in rgb])
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        stored if planes == "contig" else np.moveaxis(stored, -1, 1),
+        photometric="ycbcr",
+        subsampling=(1, 1),
+        planarconfig=planes,
+        metadata={"axes": "ZYXS" if planes == "contig" else "ZSYX"},
+    )
+    image = read(tmp_path / "a.tif", lazy=lazy)
+    assert image.rgb
+    found = np.moveaxis(image.data[...], image.axes.index("C"), -1)
+    np.testing.assert_allclose(found.astype(int), rgb, atol=3)

@@ -27,6 +27,8 @@ class LayerFile:
     """For each axis of the layer's data, the file's letter, if the file has it."""
     palette: Array | None
     """The colours, if the layer holds their indices."""
+    ycbcr: Array | None
+    """The map to RGB, if the layer holds a TIFF's YCbCr."""
 
 
 _found: WeakKeyDictionary[Any, tuple[tuple[int, ...], LayerFile | None]]
@@ -85,7 +87,7 @@ def _matched(layer: Any) -> LayerFile | None:
     if not (paths := source_paths(layer)):
         return None
     image, data = read(paths, lazy=True), levels_of(layer)[0]
-    alpha, palette = image.mask is not None, None
+    alpha, palette, ycbcr = image.mask is not None, None, None
     # Readers expand a picture's palette, and opening it again would decode it again.
     if (
         FILES_KEY not in layer.metadata
@@ -93,14 +95,15 @@ def _matched(layer: Any) -> LayerFile | None:
     ):
         stored = open_file(paths[0])
         alpha, palette = stored.alpha is not None, stored.palette if image.rgb else None
+        ycbcr = stored.ycbcr
     # With as many slices as channels, only the layer's names tell its order.
     named = named_axes(layer)
     sizes = dict(zip(image.axes, image.shape, strict=True))
     if [sizes.pop(letter or "", 0) for letter in named] == [*data.shape] and not sizes:
-        return LayerFile(image, named, palette)
+        return LayerFile(image, named, palette, ycbcr)
     axes = "YXC" if _is_band_last_cube(data, image) else image.axes
     positions = file_positions(data.shape, axes, image.shape, is_rgb(layer), alpha)
-    return None if positions is None else LayerFile(image, positions, palette)
+    return None if positions is None else LayerFile(image, positions, palette, ycbcr)
 
 
 def _is_band_last_cube(data: Sliceable, file: Image) -> bool:

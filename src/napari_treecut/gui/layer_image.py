@@ -19,6 +19,7 @@ from napari_treecut.gui.layer_axes import completed, is_rgb, named_axes
 from napari_treecut.gui.layer_file import FILES_KEY, file_of, source_paths
 from napari_treecut.gui.placement import unit_ratio, world_matrix
 from napari_treecut.io import views
+from napari_treecut.io.lazy import Window
 from napari_treecut.io.settling import with_alpha_as_mask
 from napari_treecut.io.stored import Stored
 from napari_treecut.io.units import find_unit
@@ -70,6 +71,11 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
         image = replace(image, mask=mask, overview_masks=tuple(coarser))
     if "C" not in own and found.palette is not None and data.dtype.kind == "u":
         return _with_palette(image, found.palette)
+    if found.ycbcr is not None and "C" in positions and data.dtype == file.dtype:
+        colours = views.mixed(as_lazy(data), positions.index("C"), found.ycbcr)
+        image = replace(image, data=colours, overviews=())
+    if is_rgb(layer) and (data.dtype, file.dtype) == (np.uint8, np.uint16):
+        return _at_full_depth(image, file)
     has_alpha = "C" in positions and image.n_channels == file.n_channels + 1
     if file.mask is not None and has_alpha:
         image = _without_alpha(image)
@@ -151,3 +157,18 @@ def _with_palette(image: Image, palette: Array) -> Image:
     return replace(
         image, data=data, overviews=tuple(overviews), axes=image.axes + "C", rgb=True
     )
+
+
+def _at_full_depth(image: Image, file: Image) -> Image:
+    """napari keeps the high byte of a 16-bit colour PNG. The file has the low one."""
+
+    def read(window: Window) -> Array:
+        shown, deep = image.data[window], planes[window]
+        return np.where(shown == deep >> 8, deep, shown * np.uint16(257))
+
+    # A grey with alpha is shown as RGBA.
+    planes = as_lazy(file.data)
+    planes = planes if "C" in file.axes else views.with_new_axis(planes, 2)
+    if planes.shape[:-1] != image.shape[:-1]:
+        return image
+    return replace(image, data=replace(planes, read=read), rgb=file.rgb)

@@ -27,6 +27,11 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in _ZARR_METADATA)
 
 
+def is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in _TIFF_STARTS
+
+
 def is_image(path: Path) -> bool:
     """Whether an entry of a folder is an image, as far as its name tells."""
     if path.is_dir():

@@ -6,16 +6,18 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_treecut.core.image import Array, Sliceable
 from napari_treecut.io import settling, views
 from napari_treecut.io.errors import Refusal, blaming
+from napari_treecut.io.formats import TIFF_SUFFIXES
 from napari_treecut.io.lazy import LazyArray, Window, cut_on_grid, in_memory, whole
+from napari_treecut.io.lossy import is_lossy
 from napari_treecut.io.stored import UNKNOWN, Stored
 
 # More colours than this are not classes, but a photograph or a JPEG's artefacts.
 _MOST_COLOURS = 1 << 16
-_LOSSY_SUFFIXES = (".jpg", ".jpeg")
 # How far a JPEG's ripples stray from black or white.
 _RIPPLE = 100
 _SCANNED_SIDE = 2048
@@ -26,10 +28,12 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
     if pixels.dtype.kind not in "biuf" or not 1 <= pixels.ndim <= 5:
         raise Refusal("it does not hold a label image.")
     stored = replace(stored, levels=(pixels if lazy else in_memory(pixels[...]),))
-    drawn = settling.squeezed(_with_colour_axis(stored))
+    drawn = settling.squeezed(_with_colour_axis(stored, path))
     stored = settling.with_alpha_as_mask(drawn)
-    if path.suffix.lower() in _LOSSY_SUFFIXES:
-        return _mask_of_jpeg(stored.levels[0][...])
+    if _has_ground_elsewhere(stored):
+        stored = settling.with_palette_applied(stored)
+    if is_lossy(path):
+        return _mask_of_lossy(stored)
     pixels, nodata = stored.levels[0], stored.nodata[0]
     masks = [levels[0] for levels in stored.masks]
     if stored.rgb and stored.n_channels == 3:
@@ -47,7 +51,7 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
     labels = LazyArray(values.shape, dtype, values.chunks, read)
     may_have_gaps = (masks and nodata != 0) or values.dtype.kind == "f"
     # Where 0 is a class of its own, no-data must not be scored as that class.
-    if not (values is pixels and may_have_gaps and _has_real_zeros(labels)):
+    if not (values is pixels and may_have_gaps and _holds(labels, [0])):
         labels = replace(labels, read=partial(_read_filled, read))
     if lazy:
         return blaming(labels, path)
@@ -59,34 +63,49 @@ def label_values(stored: Stored, path: Path, lazy: bool) -> Sliceable:
     return found if values is pixels else _numbered(found)
 
 
-def _has_real_zeros(labels: LazyArray) -> bool:
+def _has_ground_elsewhere(stored: Stored) -> bool:
+    """Whether a palette's black or clear is not index 0, as an optimiser leaves it.
+
+    The indices are then no class numbers, and only the colours count.
+    """
+    if stored.palette is None or stored.nodata[0] == 0:
+        return False
+    blank = ~stored.palette[:, :3].any(axis=1) | (stored.palette[:, 3] == 0)
+    grounds = [index for index in np.flatnonzero(blank) if index != stored.nodata[0]]
+    return not blank[0] and _holds(stored.levels[0], grounds)
+
+
+def _holds(labels: LazyArray, values: ArrayLike) -> bool:
     cell = [1] * (labels.ndim - 2) + [_SCANNED_SIDE] * min(labels.ndim, 2)
     windows = (window for _, window in cut_on_grid(whole(labels.shape), cell))
-    return any(
-        np.ma.filled(labels.read(window) == 0, False).any() for window in windows
-    )
+    return any(np.isin(np.ma.compressed(labels.read(w)), values).any() for w in windows)
 
 
 def _read_filled(read: Callable[[Window], Array], window: Window) -> Array:
     return np.asarray(read(window))
 
 
-def _mask_of_jpeg(pixels: Array) -> Array:
+def _mask_of_lossy(stored: Stored) -> Array:
     """Read as they are, the ripples along each border would be labels."""
-    channels = np.atleast_3d(pixels)
-    white = channels.min(axis=-1) >= 255 - _RIPPLE
-    if not (white.any() and (white | (channels.max(axis=-1) <= _RIPPLE)).all()):
+    pixels = stored.levels[0][...]
+    colour = (stored.axes.index("C"),) if stored.rgb else ()
+    white, black = pixels.min(colour) >= 255 - _RIPPLE, pixels.max(colour) <= _RIPPLE
+    for levels in stored.masks:
+        clear = levels[0][...] == 0
+        white, black = white & ~clear, black | clear
+    if not (pixels.dtype == np.uint8 and white.any() and (white | black).all()):
         raise Refusal(
-            "JPEG blurs labels, so only a black and white mask can be read from one. "
-            "Save the original as PNG or TIFF."
+            "lossy compression, such as JPEG, blurs labels, so only a black and white "
+            "mask can be read. Save the original as PNG, or as TIFF with Deflate."
         )
     return np.asarray(white * np.uint8(255))
 
 
-def _with_colour_axis(stored: Stored) -> Stored:
+def _with_colour_axis(stored: Stored, path: Path) -> Stored:
     """In a bare array of bytes, a last axis of 3 or 4 is colour; a first is slices."""
     pixels = stored.levels[0]
-    if stored.colour_by_default and stored.axes[0] == "C" and not stored.georeference:
+    is_plain_tiff = path.suffix.lower() in TIFF_SUFFIXES and not stored.georeference
+    if is_plain_tiff and stored.colour_by_default and stored.axes[0] == "C":
         return replace(stored, alpha=None, rgb=False)
     is_bare = set(stored.axes) == {UNKNOWN} and pixels.dtype == np.uint8
     if not is_bare or pixels.ndim != 3 or pixels.shape[-1] not in (3, 4):

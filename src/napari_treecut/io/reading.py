@@ -145,9 +145,9 @@ def _nodata(stored: Stored, used: Sequence[int]) -> tuple[float | None, list[Lev
 def read_labels(path: PathLike) -> Sliceable:
     """Open ground truth, scribbles or a mask as integers, with 0 for no data.
 
-    A palette image gives its indices. In a coloured image each colour is a label, and
-    black is 0. Floats must be whole numbers. Where 0 is also a value of its own,
-    no-data is masked as well. A large file gives a lazy array.
+    In a coloured image each colour is a label, and black is 0. A palette image gives
+    its indices, unless black is not index 0. Floats must be whole numbers. Where 0 is
+    also a value of its own, no-data is masked as well. A large file gives a lazy array.
     """
     path = Path(path).expanduser()
     with blamed_on(path):

@@ -31,6 +31,8 @@ class Stored:
     """Whether the file's writer calls any three or four bands RGB or RGBA."""
     palette: Array | None = None
     """The colour of each stored value, as rows of RGBA."""
+    ycbcr: Array | None = None
+    """If the file holds YCbCr, the affine map that has made RGB of it."""
     georeference: Georeference | None = None
     rgb: bool | None = None
 

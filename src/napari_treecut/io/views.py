@@ -1,6 +1,7 @@
 """Lazy rearrangements of lazy arrays."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -121,6 +122,19 @@ def _read_looked_up(source: LazyArray, table: Array, window: Window) -> Array:
         piece = slice(start, start + rows)
         columns.take(indices[piece], axis=0, out=out[piece], mode="clip")
     return out
+
+
+def mixed(source: LazyArray, axis: int, matrix: Array) -> LazyArray:
+    """Unsigned channels, and a final 1, times a matrix."""
+    return replace(source, read=partial(_read_mixed, source, axis, matrix))
+
+
+def _read_mixed(source: LazyArray, axis: int, matrix: Array, window: Window) -> Array:
+    block = source.read(_replaced(window, axis, slice(0, len(matrix))))
+    rows = matrix[window[axis]]
+    values = np.moveaxis(block, axis, -1) @ rows[:, :-1].T + rows[:, -1]
+    values = values.round().clip(0, np.iinfo(source.dtype).max)
+    return np.moveaxis(values, -1, axis).astype(source.dtype)
 
 
 def resampled(source: LazyArray, nearest: Mapping[int, Array]) -> LazyArray:

@@ -29,7 +29,7 @@ from napari_treecut.io.limits import (
 )
 from napari_treecut.io.readers.raw import raw_array
 from napari_treecut.io.readers.sidecars import has_map_sidecar
-from napari_treecut.io.readers.tiff_metadata import names_and_spacing
+from napari_treecut.io.readers.tiff_metadata import names_and_spacing, ycbcr_to_rgb
 from napari_treecut.io.stored import UNKNOWN, Stored
 
 # Pixel scale, tie points, transformation, keys, GDAL's metadata and its no-data.
@@ -59,7 +59,12 @@ def open_tiff(path: Path) -> Stored:
         one_page = series.size == series.keyframe.size and index == 0
         # tifffile decodes subsampled colour only within JPEG.
         needs_gdal = series.keyframe.is_subsampled and not _is_jpeg(series.keyframe)
-        if one_page and (is_map or needs_gdal) and not _written_plane_by_plane(tiff):
+        suits_gdal = is_map and ycbcr_to_rgb(series.keyframe) is None
+        if (
+            one_page
+            and (suits_gdal or needs_gdal)
+            and not _written_plane_by_plane(tiff)
+        ):
             from napari_treecut.io.readers.gdal import open_raster
 
             return open_raster(path)
@@ -145,6 +150,8 @@ def _stored(tiff: Any, index: int, path: Path) -> Stored:
         planes = [_pixels(tiff, path, each, 0) for each in range(len(tiff.series))]
         levels = [views.joined([views.with_new_axis(each, 0) for each in planes], 0)]
         letters = UNKNOWN + letters
+    if (ycbcr := ycbcr_to_rgb(page)) is not None:
+        levels = [views.mixed(level, letters.index("S"), ycbcr) for level in levels]
     axes = "".join(_LETTERS.get(letter, UNKNOWN) for letter in letters)
     if "Q" in letters and "S" not in letters:
         # tifffile saved a bare array, whose last axes it calls Y and X regardless.
@@ -160,6 +167,7 @@ def _stored(tiff: Any, index: int, path: Path) -> Stored:
         alpha=first_extra + alphas[0] if alphas else None,
         colour_by_default=series.kind == "shaped",
         palette=_palette(series),
+        ycbcr=ycbcr,
         rgb=_is_rgb(page, len(alphas)),
     )
     if axes.count("C") == 2:
@@ -188,9 +196,7 @@ def _is_jpeg(page: Any) -> bool:
 def _is_rgb(page: Any, alphas: int) -> bool | None:
     if page.samplesperpixel == 1:
         return None
-    is_rgb = page.photometric == PHOTOMETRIC.RGB or (
-        page.photometric == PHOTOMETRIC.YCBCR and _is_jpeg(page)
-    )
+    is_rgb = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
     return bool(is_rgb and page.samplesperpixel - alphas == 3)
 
 

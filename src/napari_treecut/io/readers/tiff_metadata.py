@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
-from tifffile import RESUNIT
+import numpy as np
+from tifffile import PHOTOMETRIC, RESUNIT, TIFF
 
+from napari_treecut.core.image import Array
 from napari_treecut.io.stored import Stored
 from napari_treecut.io.units import find_unit, in_one_unit
 
@@ -15,6 +17,31 @@ Names = list[str | None]
 _MICROMETRES = {RESUNIT.INCH: 25_400.0, RESUNIT.CENTIMETER: 10_000.0}
 # A coarser resolution than 1,270 dpi is a wish for the printer, not a measurement.
 _LARGEST_MEASURED_PIXEL = 20.0
+
+
+def ycbcr_to_rgb(page: Any) -> Array | None:
+    """TIFF 6.0's conversion as an affine map, if no codec sees to it."""
+    if (
+        page.photometric != PHOTOMETRIC.YCBCR
+        or page.compression in TIFF.IMAGE_COMPRESSIONS
+        or page.dtype.kind != "u"
+    ):
+        return None
+
+    def fractions(tag: str, default: list[float]) -> Array:
+        pairs = np.array(page.tags.valueof(tag, ()), float)
+        return pairs[::2] / pairs[1::2] if len(pairs) else np.array(default)
+
+    top = 2**page.bitspersample - 1
+    half = top // 2
+    luma = fractions("YCbCrCoefficients", [0.299, 0.587, 0.114])
+    ends = fractions("ReferenceBlackWhite", [0, top, half + 1, top, half + 1, top])
+    chroma = (np.eye(3)[[2, 0]] - luma) / (2 - 2 * luma[[2, 0], None])
+    gains = (ends[1::2] - ends[::2]) / [top, half, half]
+    inverse = np.linalg.inv(np.vstack([luma, chroma]) * gains[:, None])
+    matrix = np.eye(page.samplesperpixel, page.samplesperpixel + 1, dtype=np.float32)
+    matrix[:3, :3], matrix[:3, -1] = inverse, -inverse @ ends[::2]
+    return matrix
 
 
 def names_and_spacing(stored: Stored, tiff: Any, index: int) -> Stored:
