@@ -4,7 +4,7 @@ from scipy import ndimage, stats
 
 from napari_treecut.steering import classifier
 from napari_treecut.steering.classifier import Classifier, Marks
-from napari_treecut.steering.filters import Terrain
+from napari_treecut.steering.filters import Terrain, add_votes
 from napari_treecut.steering.model import Leaves
 
 shapes = pytest.mark.parametrize(
@@ -53,6 +53,17 @@ def test_highest_is_a_maximum_filter(shape, radius):
     expected = ndimage.maximum_filter(np.where(terrain.valid, planes, -9), size)
     found = terrain.highest(planes, radius)
     assert np.array_equal(found[:, terrain.valid], expected[:, terrain.valid])
+
+
+@shapes
+def test_votes_are_a_box_filter_in_each_slice(shape):
+    classes = np.random.default_rng(0).integers(4, size=shape, dtype=np.uint8)
+    scores = np.zeros((3, *shape), np.float32)
+    add_votes(scores, classes, 2)
+    for number, found in enumerate(scores, 1):
+        own = 2.0 * (classes == number)
+        expected = ndimage.uniform_filter(own, (1, 3, 3), mode="nearest")
+        np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_scores_are_those_of_students_t():

@@ -79,6 +79,8 @@ def test_textures_are_told_apart():
     result = steered(image, dabs(truth))
     assert agreement(result, truth) > 0.95
     assert result.confidence().mean() > 0.9
+    lazy = steered(dask.array.from_array(image, 100), dabs(truth))
+    assert np.array_equal(lazy.labels.compute(), result.labels)
 
 
 def test_finer_cuts_divide_the_classes():
@@ -156,6 +158,14 @@ def test_single_pixels_on_tiny_or_blank_images_keep_their_labels(
     assert result.labels.flat[[0, -1]].tolist() == [9, 4]
     assert set(np.unique(result.labels)) == {4, 9}
     assert np.isfinite(result.confidence()).all()
+
+
+def test_a_small_mask_in_a_large_image_is_not_taken_for_texture():
+    image, truth = random_scene(0, (1024, 1024), 4, 3, separation=5)
+    mask = np.zeros(truth.shape, bool)
+    mask[500:540, 500:560] = True
+    result = steered(image, dabs(truth * mask), mask=mask)
+    assert (result.labels == truth)[mask].mean() > 0.97
 
 
 def test_one_class_fills_the_image():

@@ -93,6 +93,16 @@ class Terrain:
                 _across_rows(planes.reshape(-1, *links.shape), links, scratch)
 
 
+def add_votes(scores: Array, classes: Array, weight: float) -> None:
+    """To classes by ZYX, add ``weight`` times their share of each 3×3 in its slice."""
+    numbers = np.arange(1, len(scores) + 1, dtype=classes.dtype)
+    padded = np.pad(classes, [(0, 0), (1, 1), (1, 1)], "edge")
+    votes = (padded == numbers[:, None, None, None]).view(np.uint8)
+    votes = votes[:, :, :-2] + votes[:, :, 1:-1] + votes[:, :, 2:]
+    votes = votes[..., :-2] + votes[..., 1:-1] + votes[..., 2:]
+    scores += np.float32(weight / 9) * votes
+
+
 @vector_kernel
 def _add_steps(planes: Array, valid: Array, stride: int, squares: Array) -> None:
     shift = np.uint64(stride)

@@ -109,13 +109,12 @@ def _labelled(
     raster: Raster, study: Study, model: SteeredModel, progress: Progress
 ) -> Array | None:
     """The leaf map, if the study has seen it all."""
-    # Texture's borders need the cells around a tile too.
-    if raster.is_lazy or not study.is_whole or study.looks.texture:
+    if raster.is_lazy or not study.is_whole:
         return None
     leaves = np.empty(raster.shape, np.min_scalar_type(model.n_leaves))
 
     def fill(seen: Seen) -> None:
-        leaves[seen.window.index] = model.label_seen(seen)
+        leaves[seen.core.index] = model.label_seen(seen)[seen.core.within(seen.window)]
 
     for _ in progress.track(thread_map(fill, study.seen), len(study.seen)):
         pass

@@ -39,6 +39,8 @@ _LEAST_VARIANCE, _LEAST_RANGE, _LEAST_STEP = 0.02, 0.5, 0.01
 class Seen:
     """A window's sites: its pixels or, with texture, its cells."""
 
+    core: Window
+    """What it stands for. The rest of the ``window`` is a margin."""
     window: Window
     views: tuple[Array, ...]
     """Each is planes by flat sites. The second starts with the smooth components."""
@@ -62,7 +64,7 @@ class Looks:
 
     @classmethod
     def of(cls, described: Description, spacing: tuple[float, ...]) -> "Looks":
-        sample, evened = described.sample, _leading(described.features)
+        sample, evened = described.sample, described.features.leading(COMPONENTS)
         if described.texture:
             return cls(evened, evened, spacing, 1.0, None, described.texture)
         step = _mean_step(sample, evened)
@@ -70,7 +72,7 @@ class Looks:
             # The light is known in the evened components alone.
             return cls(described.features, described.features, spacing, step, light)
         plain = Features.isometric(sample, evened.scaling)[0]
-        return cls(evened, _leading(plain), spacing, step)
+        return cls(evened, plain.leading(COMPONENTS), spacing, step)
 
     @property
     def halo(self) -> Triple:
@@ -91,8 +93,8 @@ class Looks:
         plain, evened = len(self.plain.projection), len(self.evened.projection)
         return (evened, evened) if self.texture else (2 * plain + 2, 3 * evened + 1)
 
-    def see(self, block: Block, kept: Window | None = None) -> Seen:
-        """A block, or the part that is ``kept``, which must start on a cell."""
+    def see(self, block: Block, core: Window | None = None) -> Seen:
+        """A block, or as much as labelling a ``core`` needs, which starts on a cell."""
         if self.texture:
             values, shares = self.texture.cells(block)
             terrain = Terrain(shares > 0, self.texture.cell_spacing(self.spacing))
@@ -102,15 +104,15 @@ class Looks:
             scale = _WIDTH_IN_VOLUME if len(block.valid) > 1 else 1
             terrain = Terrain(block.valid, tuple(s / scale for s in self.spacing))
             views = self._views(block, terrain)
-        whole = tuple(slice(0, side) for side in block.valid.shape)
-        pixels = kept.within(block.window) if kept else whole
+        kept, pixels = block.window, tuple(slice(0, n) for n in block.valid.shape)
+        if core:
+            kept = core.grown(tuple(2 * n for n in self.cell), block.window.stop)
+            pixels = kept.within(block.window)
         spans = zip(pixels, self.cell, strict=True)
         sites = tuple(slice(s.start // n, -(-s.stop // n)) for s, n in spans)
         stacks = (np.concatenate([p[:, *sites] for p in view]) for view in views)
         flat = tuple(stack.reshape(len(stack), -1) for stack in stacks)
-        return Seen(
-            kept or block.window, flat, terrain.valid[sites], block.valid[pixels]
-        )
+        return Seen(core or kept, kept, flat, terrain.valid[sites], block.valid[pixels])
 
     def _views(self, block: Block, terrain: Terrain) -> list[list[Array]]:
         if self.light:
@@ -162,13 +164,6 @@ def _contrasts(brightness: Array, terrain: Terrain) -> list[Array]:
         np.abs(high + negated_low) + _LEAST_RANGE
     )
     return [excess / np.sqrt(variance + _LEAST_VARIANCE), _LEVEL_WEIGHT * level]
-
-
-def _leading(features: Features) -> Features:
-    first = slice(COMPONENTS)
-    return replace(
-        features, projection=features.projection[first], shift=features.shift[first]
-    )
 
 
 def _mean_step(sample: Sample, features: Features) -> float:

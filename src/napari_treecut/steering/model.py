@@ -11,6 +11,7 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Block, Raster
 from napari_treecut.core.threads import one_blas_thread, vector_kernel
 from napari_treecut.core.tiles import EVERY_PIXEL, Triple
+from napari_treecut.steering.filters import add_votes
 from napari_treecut.steering.jury import Jury
 from napari_treecut.steering.looks import Looks, Seen
 from napari_treecut.steering.nearness import Nearness
@@ -20,8 +21,11 @@ from napari_treecut.tsmrf.gaussians import Gaussians
 from napari_treecut.tsmrf.linear import argmax
 from napari_treecut.tsmrf.sample import draw
 
-# The squared Mahalanobis distance, beyond two per component, that fits no leaf.
-_MISFIT = 50.0
+PULL = 4.0
+"""The log-odds that a class gains if all of a pixel's neighbours first took it."""
+
+CANDOUR = 0.3
+"""Scores from a few dabs are too sure of themselves: confidence takes this share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +99,7 @@ class SteeredModel:
         """The shown class's posterior."""
         seen, texture = self.looks.see(block), self.looks.texture
         scores = self._scores(seen, block.step)
-        odds = np.exp(scores - scores.max(axis=0))
+        odds = np.exp(CANDOUR * (scores - scores.max(axis=0)))
         chances = self.leaves.chances(seen.views[1], odds / odds.sum(axis=0))
         sites = texture.to_cells(shown) if texture else shown
         sure = (chances * (classes[1:, None] == sites.ravel())).sum(axis=0)
@@ -111,7 +115,7 @@ class SteeredModel:
             if not rescale and raster.bits != self.bits:
                 fitted.refuse_other_depth(found)
             colours = looks.colours(sample.values.take(sample.centres, axis=1))
-            if np.median(self.extent.misfit(colours)) > _MISFIT + 2 * len(colours):
+            if self.extent.fit_few_of(colours):
                 raise fitted.refusal(found, "most of its pixels fit no class")
             if self.evens_light:
                 described = Description.of(sample, looks.evened)
@@ -149,6 +153,9 @@ class SteeredModel:
             self.nearness.add_to(
                 scores, seen.window.frame, seen.window.positions(apart)
             )
+        shape = seen.valid.shape
+        first = argmax(scores.copy()).astype(np.uint8).reshape(shape) + 1
+        add_votes(scores.reshape(-1, *shape), first * seen.valid, PULL)
         return scores
 
 

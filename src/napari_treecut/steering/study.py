@@ -14,7 +14,7 @@ from napari_treecut.core.places import evenly
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Raster
 from napari_treecut.core.threads import thread_map
-from napari_treecut.core.tiles import Triple, Window, cover
+from napari_treecut.core.tiles import EVERY_PIXEL, Triple, Window, cover
 from napari_treecut.steering.looks import Looks, Seen
 from napari_treecut.steering.nearness import Guide
 from napari_treecut.tsmrf.description import describe
@@ -98,13 +98,13 @@ class Study:
             owns = (marks.points[:, marks.numbers == number] for number in numbers)
             windows = [w for at in owns for w in _windows(raster, self.looks, at, each)]
             seen = _see(raster, self.looks, list(dict.fromkeys(windows)), progress)
-        found = [own.window.locate(marks.points, self.looks.cell) for own in seen]
-        sites = [
-            np.ravel_multi_index(tuple(cells), own.valid.shape)
-            for own, (_, cells) in zip(seen, found, strict=True)
-        ]
-        taught = np.concatenate([marks.numbers[here] for here, _ in found])
-        return _views_at(seen, sites), taught
+        sites, taught = [], []
+        for own in seen:
+            here = own.core.locate(marks.points, EVERY_PIXEL)[0]
+            cells = own.window.locate(marks.points[:, here], self.looks.cell)[1]
+            sites.append(np.ravel_multi_index(tuple(cells), own.valid.shape))
+            taught.append(marks.numbers[here])
+        return _views_at(seen, sites), np.concatenate(taught)
 
     def guide(self, raster: Raster, frame: int, step: Triple) -> Guide:
         if (frame, step) not in self.guides:

@@ -1,6 +1,6 @@
 """From channels to the few coordinates in which classes are modelled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -65,6 +65,12 @@ class Features:
         """The same of values that ``scaling`` gave, which it overwrites."""
         _bend(scaled.reshape(len(scaled), -1), self.bends)
         return transform(self.projection, self.shift, scaled)
+
+    def leading(self, count: int) -> "Features":
+        """With the first components alone."""
+        return replace(
+            self, projection=self.projection[:count], shift=self.shift[:count]
+        )
 
     def check(self) -> None:
         """Raise a ValueError unless the arrays, read from a file, fit each other."""

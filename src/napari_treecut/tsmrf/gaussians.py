@@ -10,6 +10,8 @@ from napari_treecut.core.threads import kernel, vector_kernel
 from napari_treecut.tsmrf.linear import CHUNK, argmax, fast_log
 
 _FREEDOM = 5.0
+# The squared Mahalanobis distance, beyond two per component, that fits no class.
+_MISFIT = 50.0
 # Of a total variance of 1. Below it, float32 loses the distances.
 _LEAST_VARIANCE = 1e-4
 
@@ -121,6 +123,10 @@ class Gaussians:
         return np.asarray(
             (2 * (self.peaks[:, None] - plain.scores(features))).min(axis=0)
         )
+
+    def fit_few_of(self, features: Array) -> bool:
+        """Whether most pixels are far from every one, as a foreign image's are."""
+        return bool(np.median(self.misfit(features)) > _MISFIT + 2 * len(features))
 
     def likeliest(self, features: Array) -> Array:
         """Each pixel's best Gaussian."""

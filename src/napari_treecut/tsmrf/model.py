@@ -23,9 +23,6 @@ from napari_treecut.tsmrf.sample import Sample, draw
 from napari_treecut.tsmrf.texture import Texture
 from napari_treecut.tsmrf.texture_fit import probe
 
-MISFIT = 50.0
-"""The squared Mahalanobis distance, beyond two per component, that fits no class."""
-
 _CONFIDENCE_PULL = PULL / 2
 
 
@@ -104,9 +101,7 @@ class TreeModel:
                 features = self.features(cells.values[:, cells.valid])
             else:
                 model, features = model._lit(sample, raster)
-            if np.median(self.field.gaussians.misfit(features)) > MISFIT + 2 * len(
-                features
-            ):
+            if self.field.gaussians.fit_few_of(features):
                 cause = "most of its pixels fit no class"
                 raise self._input.scaling.refusal(scaling, cause)
             return model

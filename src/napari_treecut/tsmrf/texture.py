@@ -1,7 +1,7 @@
 """Texture: the energy of first and second differences, in cells of a few pixels."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -32,11 +32,7 @@ class Texture:
         cell = (
             max(1, CELL >> round(np.log2(step))) if n > 1 else 1 for n, step in sides
         )
-        first = slice(_MAX_COMPONENTS)
-        few = replace(
-            features, projection=features.projection[first], shift=features.shift[first]
-        )
-        return cls(few, tuple(cell))
+        return cls(features.leading(_MAX_COMPONENTS), tuple(cell))
 
     @property
     def halo(self) -> Triple:

@@ -107,7 +107,7 @@ def is_needed(
     raster: Raster, texture: Texture, sample: Sample, points: Points, progress: Progress
 ) -> bool:
     """Whether texture stays alike over a distance where the values do not."""
-    if min(raster.shape[2:]) < 4 * LAG * texture.cell[2]:
+    if min(*raster.shape[2:], math.sqrt(sample.pixels)) < 4 * LAG * texture.cell[2]:
         return False
     # The share of the variance that lies between a pixel and those two steps away.
     grain = np.median(_squares(points.pixels - points.rims))
