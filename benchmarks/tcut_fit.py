@@ -1,10 +1,10 @@
-"""Fit the networks of Tcut's default preset, and write them into the package.
+"""Fit the networks that judge Tcut's borders, and write them into the package.
 
     python benchmarks/tcut_fit.py BSDS300
 
 It reads the train images alone, and adds generated scenes. Each network is fitted
 on the borders that it meets when it does the merging itself, in a few passes.
-It takes about five minutes of one core, and 4 GB.
+It takes about six minutes of one core, and 7 GB.
 """
 
 import argparse
@@ -13,28 +13,25 @@ from functools import partial
 
 import numba
 import numpy as np
-from scipy import ndimage
-from tcut_berkeley import grey, noisy, photographs
-from tcut_scenes import random_scene, textures, tissue
+from tcut_examples import examples
 
-from napari_treecut.core.options import InputOptions
-from napari_treecut.core.raster import Raster
 from napari_treecut.core.threads import one_blas_thread
-from napari_treecut.core.tiles import EVERY_PIXEL
 from napari_treecut.transfer_cut import best
 from napari_treecut.transfer_cut.cues import CUES, border_cues, image_cues
 from napari_treecut.transfer_cut.graph import SIZE
-from napari_treecut.transfer_cut.levels import read_picture
 from napari_treecut.transfer_cut.measuring import atom_size, denoise, measure_atoms
-from napari_treecut.transfer_cut.network import WEIGHTS_FILE, Network, probability
-from napari_treecut.transfer_cut.palette import Palette
-from napari_treecut.transfer_cut.texture import texture_picture
+from napari_treecut.transfer_cut.network import (
+    WEIGHTS_FILE,
+    Network,
+    family_of,
+    probability,
+)
 
 # Two hundred photographs are few. Against learning them by heart: weight decay, and
 # noise on their cues (those of a whole image, and the others), in deviations.
-DECAY = 0.06
-JITTER = 0.5, 0.15
-BATCH, STEPS = 1024, 6000
+DECAY = 0.1
+JITTER = 0.8, 0.25
+BATCH, STEPS = 1024, 5000
 
 # The cues that each network may use, by words in their names.
 MEASURED = [cue for cue in CUES if "verdict" not in cue and "strength" not in cue]
@@ -42,8 +39,16 @@ EARLY = (*MEASURED, "strength", "of atoms")
 CONTEXT = ("size", "contact", "image")
 LAYER_CUES = {
     "colour": ("difference", "mahalanobis", "colour histogram"),
-    "texture": ("covariance", "spread", "energy", "histogram"),
-    "contour": ("step", "straight", "length", "ragged", "strength", "of atoms"),
+    "texture": ("covariance", "spread", "energy", "histogram", "trait"),
+    "contour": (
+        "contour",
+        "step",
+        "straight",
+        "length",
+        "ragged",
+        "strength",
+        "of atoms",
+    ),
     "mixed": (*EARLY, "of patches", "of leaves"),
 }
 
@@ -59,12 +64,7 @@ class Example:
     """Rows of (region of the graph, true region, pixels), over all people."""
 
     @classmethod
-    def of(cls, kind, image, truths, spacing=(1, 1)):
-        axis = -1 if image.ndim > len(spacing) else None
-        raster = Raster.open(image, InputOptions(channel_axis=axis, spacing=spacing))
-        picture = read_picture(raster, 0, EVERY_PIXEL, Palette.fit(raster, "lab"))
-        if kind == "texture":
-            picture = texture_picture(picture)
+    def of(cls, kind, picture, truths):
         atoms, graph = measure_atoms(picture, denoise(picture), atom_size(picture))
         overlaps, first = [], 0
         for truth in truths:
@@ -99,37 +99,6 @@ def overlap_table(overlaps, rows, count):
     return table
 
 
-def examples(folder, n_scenes):
-    """Each photograph as it is, in grey and in one more guise; then the scenes."""
-    rng = np.random.default_rng(0)
-    for index, (image, truths) in enumerate(photographs(folder, "train")):
-        yield Example.of("colour", image, truths)
-        yield Example.of("grey", grey(image).T, [truth.T for truth in truths])
-        if index % 2:
-            other = image if index % 8 > 1 else grey(image)
-            yield Example.of("noisy", noisy(other, rng.uniform(5, 25), index), truths)
-        else:
-            zoom = rng.uniform(0.4, 0.9) if index % 8 else rng.uniform(1.5, 2.6)
-            planes = [
-                ndimage.zoom(image[..., c], zoom, order=1) for c in rng.permutation(3)
-            ]
-            truths = [
-                ndimage.zoom(truth, zoom, order=0, mode="nearest") for truth in truths
-            ]
-            yield Example.of("resized", np.dstack(planes), truths)
-    for seed in range(n_scenes):
-        image, truth = random_scene(seed)
-        step = rng.choice([1, 1, 2, 4]) if truth.ndim == 3 else 1
-        spacing = (step, 1, 1)[-truth.ndim :]
-        yield Example.of("scene", image[::step], [truth[::step]], spacing)
-    for _ in range(n_scenes // 12):
-        image, truth = textures(rng, tuple(rng.integers(128, 480, 2).tolist()))
-        yield Example.of("texture", image, [truth])
-    for _ in range(n_scenes // 20):
-        image, truth = tissue(rng, tuple(rng.integers(200, 1000, 2).tolist()))
-        yield Example.of("scene", image, [truth])
-
-
 @dataclass
 class Witness:
     """A judge that also notes some of the borders on which one network rules."""
@@ -144,21 +113,21 @@ class Witness:
         if name == self.name:
             self._note(partition, cues)
         odds = self.fitting.networks[name](cues)
-        return best.Ruling(odds, cues[CUES.index("smaller size")])
+        return best.Ruling(odds, cues[:, CUES.index("smaller size")])
 
     def _note(self, partition, cues):
         """Rows of cues, whether from a photograph, weight and truth."""
         # A mistake costs the more, the larger its smaller side.
         sizes = partition.graph.regions[:, SIZE]
         stakes = np.sqrt(sizes[partition.graph.ends].min(axis=1) / sizes.sum())
-        is_real = self.example.kind not in ("scene", "texture")
+        is_real = self.example.kind != "scene"
         # The tree is where photographs are hard, and scenes are not.
         share = self.share * (3 if is_real and self.name == "tree" else 1)
         stakes *= share / max(stakes.sum(), 3)
         noted = np.flatnonzero(self.fitting.rng.random(len(stakes)) < stakes)
         real = np.full(len(noted), is_real)
         truth = self.example.apartness(partition, noted)
-        rows = np.c_[cues.T[noted], real, np.maximum(stakes[noted], 1), truth]
+        rows = np.c_[cues[noted], real, np.maximum(stakes[noted], 1), truth]
         self.fitting.notes.append(rows.astype(np.float32))
 
 
@@ -232,7 +201,7 @@ class Fitting:
         def find_leaves(graph, judge):
             return best.find_leaves(graph, judge, best.LEAST_LEAVES)
 
-        self.networks["atoms"] = lambda cues: cues[0]
+        self.networks["atoms"] = lambda cues: cues[:, 0]
         self.fit("atoms", judge_atoms, MEASURED, 300, 16, members=(1,))
         self.networks["patches"] = self.networks["atoms"]
         self.fit("patches", find_leaves, EARLY, 50, 24)
@@ -252,27 +221,39 @@ class Fitting:
         self.networks["tree"] = self.networks["mixed"]
         self.fit("tree", best.grow_tree, CUES, 10, 32, members=(1, 1, 6))
 
-    def save(self, path):
-        arrays = {
-            f"{name}.{part}": array
-            for name, network in self.networks.items()
-            for part, array in network._asdict().items()
-        }
-        np.savez(path, **arrays)
+
+def fittings(folder, n_scenes):
+    """One for each family of networks, on the examples that it will judge."""
+    families = {}
+    for kind, picture, truths in examples(folder, n_scenes, guises=4):
+        own = families.setdefault(family_of(picture), [])
+        own.append(Example.of(kind, picture, truths))
+    return {family: Fitting(own) for family, own in families.items()}
+
+
+def save(families, path):
+    arrays = {
+        f"{family}.{name}.{part}": array
+        for family, fitting in families.items()
+        for name, network in fitting.networks.items()
+        for part, array in network._asdict().items()
+    }
+    np.savez(path, **arrays)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="BSDS300, with images/ and groundTruth/")
-    parser.add_argument("--scenes", type=int, default=900)
+    parser.add_argument("--scenes", type=int, default=1000)
     parser.add_argument("--output", default=WEIGHTS_FILE)
     arguments = parser.parse_args()
     with one_blas_thread():
-        fitting = Fitting(list(examples(arguments.folder, arguments.scenes)))
-        fitting.leaves()
-        fitting.layers()
-        fitting.tree()
-    fitting.save(arguments.output)
+        families = fittings(arguments.folder, arguments.scenes)
+        for fitting in families.values():
+            fitting.leaves()
+            fitting.layers()
+            fitting.tree()
+    save(families, arguments.output)
 
 
 if __name__ == "__main__":

@@ -60,12 +60,12 @@ def _record(rng, image, noise, softest=1.6):
     return image.astype(np.float32)
 
 
-def _ellipsoids(rng, shape, radius, density, dimmest):
+def _ellipsoids(rng, shape, radius, density, dimmest, longest=0.4):
     """Their numbers, and their brightness. They may touch."""
     ndim = len(shape)
     count = density * np.prod(shape) / (np.pi * radius**ndim)
     truth, body = np.zeros(shape, np.int32), np.zeros(shape)
-    dome, stretch, sizes = rng.uniform((0, 0.05, 0), (0.55, 0.4, 0.4))
+    dome, stretch, sizes = rng.uniform((0, 0.05, 0), (0.55, longest, 0.4))
     for number in range(1, int(np.clip(count, 1, 2500)) + 1):
         centre = rng.uniform(0, shape)
         scales = rng.uniform(-stretch, stretch, ndim) + rng.uniform(-sizes, sizes)
@@ -85,27 +85,113 @@ def _ellipsoids(rng, shape, radius, density, dimmest):
     return truth, body
 
 
+def _warp(rng, scale, strength, *maps):
+    """Bend the maps alike, so that no outline is a true ellipse."""
+    shape = maps[0].shape
+    places = tuple(
+        np.clip(np.rint(at + strength * _field(rng, shape, scale)), 0, size - 1)
+        for at, size in zip(np.indices(shape), shape, strict=True)
+    )
+    return [values[tuple(np.int32(places))] for values in maps]
+
+
 def tissue(rng, shape):
     """A section in two stains: dark nuclei, in fibrous tissue that has clear gaps."""
-    radius = rng.uniform(6, 16)
-    truth, body = _ellipsoids(rng, shape, radius, rng.uniform(0.1, 0.7), 0.5)
+    radius = _between(rng, 4.5, 18)
+    truth, body = _ellipsoids(rng, shape, radius, _between(rng, 0.1, 1.2), 0.45, 0.5)
+    truth, body = _warp(rng, radius * 0.7, radius * rng.uniform(0, 0.17), truth, body)
     chromatin = np.exp(rng.uniform(0.1, 0.35) * _field(rng, shape, rng.uniform(0.8, 2)))
     fibres = sum(
         _field(rng, shape, [_between(rng, 0.6, 1.6) * scale for _ in shape])
         for scale in (1.2, 2.5, 6)
     )
-    ground = np.maximum(1 + rng.uniform(0.15, 0.35) * fibres, 0.05)
-    gaps = _field(rng, shape, 2 * radius) + 0.1 * fibres > rng.uniform(1, 3)
-    truth[gaps] = -1
+    (fibres,) = _warp(rng, 14, rng.uniform(0, 9), fibres)
+    ground = np.maximum(1 + rng.uniform(0.12, 0.5) * fibres, 0.05)
+    ground *= np.exp(rng.uniform(0, 0.3) * _field(rng, shape, 3 * radius))
+    gaps = _field(rng, shape, 2 * radius) - 0.15 * fibres > rng.uniform(1, 3)
+    truth[gaps & (truth == 0)] = -1
+    dye = _between(rng, 1, 3.5)
     nuclear = np.where(
-        truth > 0,
-        rng.uniform(1.5, 3.5) * body * chromatin,
-        rng.uniform(0.05, 0.35) * ground,
+        truth > 0, dye * body * chromatin, dye * rng.uniform(0.02, 0.2) * ground
     )
-    other = rng.uniform(0.3, 0.8) * np.where(truth > 0, rng.uniform(0.3, 1), ground)
-    stains = rng.normal([[0.65, 0.8, 0.35], [0.15, 0.95, 0.3]], 0.07)
-    image = np.exp(-(np.dstack([nuclear, other]) * ~gaps[..., None]) @ stains)
-    return _record(rng, image, 0.005, 1.4), label(truth + 2, connectivity=1)
+    other = rng.uniform(0.2, 0.9) * np.where(truth > 0, rng.uniform(0.3, 1.2), ground)
+    second = [0.15, 0.95, 0.3] if rng.random() < 0.75 else [0.27, 0.57, 0.78]
+    stains = rng.normal([[0.65, 0.8, 0.35], second], 0.08)
+    image = np.exp(-(np.dstack([nuclear, other]) * (truth >= 0)[..., None]) @ stains)
+    return _record(rng, image, 0.005, 1.6), label(truth + 2, connectivity=1)
+
+
+def strata(rng, shape, n_channels=1):
+    """Materials that lie in winding layers, as in an organ or a rock, or in a cell."""
+    scale = _between(rng, 1.8, max(3, min(shape) / 10))
+    depth = _field(rng, shape, scale)
+    inside = np.ones(shape, bool)
+    if rng.random() < 0.65:  # A specimen, on an empty ground.
+        grid = np.meshgrid(*(np.linspace(-1, 1, n) for n in shape), indexing="ij")
+        radius = np.sqrt(sum((axis / rng.uniform(0.6, 1.1)) ** 2 for axis in grid))
+        inside = radius + 0.04 * _field(rng, shape, max(shape) / 8) < 1
+        depth -= rng.uniform(0, 7) * radius**2
+    count = rng.integers(2, 5)
+    shares = np.cumsum(rng.dirichlet(np.full(count, 3)))[:-1]
+    layers = (1 + np.searchsorted(np.quantile(depth[inside], shares), depth)) * inside
+    steps = rng.uniform(0.25, 1, (count + 1, 1)) * rng.uniform(0.5, 1, n_channels)
+    steps[1] *= _between(rng, 1, 5)
+    colours = np.cumsum(steps * rng.uniform(0.7, 1.3, steps.shape), axis=0) - steps[0]
+    if rng.random() < 0.3:
+        rng.shuffle(colours[1:])
+    swell = rng.uniform(0, 0.07) * _field(rng, shape, scale) * inside
+    image = _record(rng, colours[layers] + swell[..., None], _between(rng, 0.005, 0.15))
+    return image * rng.choice([1, 1, -1]), label(layers + 1, connectivity=1)
+
+
+def land(rng, shape, n_channels=3):
+    """Kinds of cover in ragged patches of all sizes, each with a grain of its own."""
+    scale, count = _between(rng, 4, 25), rng.integers(3, 8)
+    claims = [
+        rng.normal(0, 0.5)
+        + sum(_field(rng, shape, scale / 3**n) * 0.45**n for n in range(3))
+        for _ in range(count)
+    ]
+    cover = np.argmax(claims, 0)
+    image = rng.uniform(0, 1, (count, n_channels))[cover]
+    image += rng.permutation(count)[cover, None] * rng.uniform(0.3, 1.5) / count
+    roughness = _between(rng, 0.02, 0.1) * np.exp(rng.normal(0, 0.5, count))[cover]
+    for size in (0.7, 1.5, 5):
+        grain = roughness * _field(rng, shape, size)
+        image += grain[..., None] * rng.normal(0.5, 0.5, n_channels)
+    return _record(rng, image, 0.02, 0.8), label(cover + 1, connectivity=1)
+
+
+def farmland(rng, shape, n_channels=3):
+    """Districts of narrow fields, each at an angle of its own, with tracks between."""
+    y, x = np.indices(shape)
+    width = _between(rng, 5, 26)
+    seeds = rng.uniform(0, shape, (2 + int(np.prod(shape) / (9 * width) ** 2), 2))
+    districts = KDTree(seeds).query(np.dstack([y, x]))[1]
+    turn = rng.uniform(0, np.pi, len(seeds))[districts]
+    along, across = (
+        x * np.cos(turn) + y * np.sin(turn),
+        y * np.cos(turn) - x * np.sin(turn),
+    )
+    fences = np.cumsum(width * np.exp(rng.normal(0, 0.5, 2000))) - 2 * sum(shape)
+    blocks = np.searchsorted(fences, along / 2) + 2000 * districts
+    strips = np.searchsorted(fences, across + 37 * (blocks % 11))
+    parcels = label(1 + strips + 2000 * blocks, connectivity=1)
+    count = parcels.max() + 1
+    # Crops differ mostly in brightness and greenness, and a few fields stand out.
+    axes = rng.normal(0, 1, (4, n_channels)) * [[0.3], [0.7], [0.35], [0.2]]
+    axes[0] += 1
+    crops = rng.standard_t(4, (rng.integers(4, 12), 4)).clip(-4, 4)
+    looks = crops[rng.integers(len(crops), size=count)]
+    image = (looks + rng.uniform(0.2, 0.6) * rng.normal(size=(count, 4)))[parcels]
+    image += rng.uniform(0, 1.5) * rng.normal(size=(len(seeds), 4))[districts]
+    roughness = (_between(rng, 0.04, 0.25) * np.exp(rng.normal(0, 0.5, count)))[parcels]
+    for size in (0.8, 2.5):
+        image += (roughness * _field(rng, shape, size))[..., None] * rng.normal(size=4)
+    image[..., 0] += rng.uniform(0, 1.5) * _field(rng, shape, 5 * width)
+    tracks = (blocks != np.roll(blocks, 1, 0)) | (blocks != np.roll(blocks, 1, 1))
+    image[tracks & (blocks % 3 == 0)] += rng.normal(0, 1, 4)
+    return _record(rng, image @ axes, _between(rng, 0.02, 0.2), 1), parcels
 
 
 def nuclei(rng, shape, n_channels=1):
@@ -114,8 +200,13 @@ def nuclei(rng, shape, n_channels=1):
     radius = _between(rng, 4, min(largest, min(shape) / 4))
     dimmest = _between(rng, 0.12, 0.9)
     truth, body = _ellipsoids(rng, shape, radius, _between(rng, 0.03, 0.8), dimmest)
+    if rng.random() < 0.4:
+        truth, body = _warp(rng, radius, radius * rng.uniform(0, 0.2), truth, body)
     mottle = _field(rng, shape, _between(rng, 0.7, 1 + radius / 5))
     body *= np.exp(rng.uniform(0, 0.25) * mottle * (rng.random() < 0.7))
+    if rng.random() < 0.25:  # Some lie out of focus.
+        soft = body * (rng.random(truth.max() + 1) < 0.3)[truth]
+        body += ndimage.gaussian_filter(soft, radius / 4) - soft
     shade = _shading(rng, shape)
     body *= 1 - rng.uniform(0, 0.5) * (1 - shade)
     haze = rng.uniform(0, 0.4) * ndimage.gaussian_filter(body, radius / 2)
@@ -220,10 +311,11 @@ def background(rng, shape, n_channels=1):
 
 
 def random_scene(seed):
-    """Nuclei, fields or a background, flat or a stack, with one to eight channels."""
+    """Any kind but tissue and textures, flat or a stack, with one to eight channels."""
     rng = np.random.default_rng(seed)
-    kind = rng.choice([nuclei, fields, background], p=[0.5, 0.43, 0.07])
-    if rng.random() < 0.15:
+    kinds = {nuclei: 38, fields: 28, strata: 13, farmland: 9, land: 6, background: 6}
+    kind = rng.choice(list(kinds), p=np.divide(list(kinds.values()), 100))
+    if rng.random() < {strata: 0.4, farmland: 0, land: 0}.get(kind, 0.15):
         side = int(_between(rng, 40, 100))
         shape = (int(_between(rng, 16, 40)), side, side)
     elif rng.random() < 0.04:
@@ -231,4 +323,5 @@ def random_scene(seed):
     else:
         side = _between(rng, 48, 200) if rng.random() < 0.35 else rng.uniform(200, 560)
         shape = (int(side), int(side * rng.uniform(0.8, 1.25)))
-    return kind(rng, shape, rng.choice([1, 1, 1, 2, 3, 3, 5, 8]))
+    channels = [3, 3, 4, 6, 8] if kind in (farmland, land) else [1, 1, 1, 2, 3, 3, 5, 8]
+    return kind(rng, shape, rng.choice(channels))

@@ -2,20 +2,21 @@
 
 import numpy as np
 import pytest
-from scipy import linalg, ndimage
+from scipy import linalg, ndimage, special
 from scipy.cluster import hierarchy
 from skimage import color, data, measure, segmentation
 from sklearn.metrics import adjusted_rand_score
 
 from napari_treecut.core.forests import connect
 from napari_treecut.core.progress import SILENT
+from napari_treecut.transfer_cut import contours, grouping, mean_shift, similarity
 from napari_treecut.transfer_cut import graph as g
-from napari_treecut.transfer_cut import grouping, mean_shift, similarity
 from napari_treecut.transfer_cut.atoms import find_atoms, relabel
 from napari_treecut.transfer_cut.clustering import k_means, ward_tree
 from napari_treecut.transfer_cut.colour_spaces import convert
 from napari_treecut.transfer_cut.cues import CUES, border_cues, image_cues
 from napari_treecut.transfer_cut.felzenszwalb import felzenszwalb_layers
+from napari_treecut.transfer_cut.histograms import N_BINS
 from napari_treecut.transfer_cut.measuring import Crossings, measure_atoms, region_sums
 from napari_treecut.transfer_cut.network import fitted_networks
 from napari_treecut.transfer_cut.picture import Picture
@@ -71,7 +72,7 @@ def test_contracting_equals_measuring_again(picture):
     pixels = relabel(atoms, groups)
     sums = region_sums(picture.planes, pixels, merged.n_regions)
     assert np.allclose(merged.regions[:, : g.ON_FRAME], sums[:, : g.ON_FRAME])
-    assert np.allclose(merged.histograms.sum(axis=1), 3 * sums[:, g.SIZE])
+    assert np.allclose(merged.histograms[:, :N_BINS].sum(axis=1), 3 * sums[:, g.SIZE])
     crossings = Crossings(picture, pixels, None)
     ours, theirs = np.lexsort(merged.ends.T), np.lexsort(crossings.ends.T)
     assert np.array_equal(merged.ends[ours], crossings.ends[theirs])
@@ -82,7 +83,7 @@ def test_contracting_equals_measuring_again(picture):
 def test_cues(picture):
     atoms, graph = measure_atoms(picture, picture.planes, 20)
     cues = dict(
-        zip(CUES, 2 ** border_cues(graph, image_cues(picture, graph)), strict=True)
+        zip(CUES, 2 ** border_cues(graph, image_cues(picture, graph)).T, strict=True)
     )
     image, values = atoms.reshape(48, 60), picture.planes.reshape(3, -1)
     for border, ends in enumerate(graph.ends):
@@ -106,13 +107,77 @@ def test_cues(picture):
         )
 
 
-def test_networks(rng):
-    cues = rng.normal(size=(len(CUES), 300)).astype(np.float32)
-    for network in fitted_networks().values():
-        weights, biases, outputs, offset = network
-        assert weights.shape == (len(CUES), len(biases))
-        wanted = np.maximum(cues.T @ weights + biases, 0) @ outputs + offset
-        assert np.allclose(network(cues), wanted, atol=1e-3)
+@pytest.mark.parametrize("family", ["pictures", "measurements"])
+def test_the_weights_are_for_todays_cues(family):
+    for network in fitted_networks(family).values():
+        assert network.weights.shape == (len(CUES), len(network.biases))
+
+
+def plain_look(planes, filters):
+    """Of one slice."""
+
+    def halve(maps, mode="constant", signs=((1, 1), (1, 1))):
+        maps = np.pad(maps, [(0, 0), *((0, n % 2) for n in maps.shape[1:])], mode)
+        return sum(signs[y][x] * maps[:, y::2, x::2] for y, x in np.ndindex(2, 2)) / 4
+
+    def convolve(maps):
+        weights, biases = next(layers)
+        wide = np.pad(maps, [(0, 0), (1, 1), (1, 1)])
+        windows = np.lib.stride_tricks.sliding_window_view(wide, (3, 3), (1, 2))
+        return np.einsum("cyxij,ocij->oyx", windows, weights) + biases[:, None, None]
+
+    details = [[1, 1], [-1, -1]], [[1, -1], [1, -1]], [[1, -1], [-1, 1]]
+    maps = [halve(planes, "edge") / 25 - [[[2]], [[0]], [[0]]]]
+    maps += [0.16 * halve(planes[:1], "edge", signs) for signs in details]
+    layers, skips = iter(filters), []
+    maps = convolve(np.concatenate(maps)).clip(0)
+    for _ in range(contours.DEPTH):
+        skips.append(maps := convolve(convolve(halve(maps)).clip(0)).clip(0))
+    for skip in skips[-2::-1]:
+        doubled = maps.repeat(2, 1).repeat(2, 2)[:, : skip.shape[1], : skip.shape[2]]
+        maps = convolve(skip + doubled).clip(0)
+    return np.split(convolve(maps), [contours.N_TRAITS])
+
+
+@pytest.mark.parametrize("shape", [(1, 47, 58), (2, 21, 33), (1, 1, 9)])
+def test_the_convolutional_network(picture, shape):
+    planes = picture.planes.reshape(3, -1)[:, : np.prod(shape)].reshape(3, *shape)
+    filters = contours.fitted_filters("pictures")
+    sight = contours.look(Picture(planes.copy(), np.ones(shape, bool)), filters)
+    for z in range(shape[0]):
+        traits, odds = plain_look(planes[:, z], filters)
+        assert np.allclose(sight.traits[:, z], traits, atol=1e-3)
+        for index, (axis, y, x) in enumerate(np.ndindex(2, 2, 2)):
+            chances = sight.contours[axis, z, y::2, x::2]
+            assert np.allclose(chances, special.expit(odds[index]), atol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["pictures", "measurements"])
+def test_contours_lie_on_an_edge_and_not_on_a_hole_in_the_mask(rng, family):
+    planes = rng.normal(30, 1, (1, 1, 96, 96)).astype(np.float32)
+    planes[..., 48:] += 40
+    valid = np.ones((1, 96, 96), bool)
+    valid[:, 20:70, 15:22] = False
+    sight = contours.look(
+        Picture(planes * valid, valid), contours.fitted_filters(family)
+    )
+    along_y, along_x = sight.contours[:, 0]
+    assert along_x[:, 23].mean() > 0.7
+    assert max(along_y.mean(), along_x[:, 5:13].mean()) < 0.05
+
+
+def test_sums_of_contours_and_traits(picture):
+    atoms, graph = measure_atoms(picture, picture.planes, 20)
+    sight = contours.look(picture, contours.fitted_filters("pictures"))
+    traits = sight.traits[:, 0].repeat(4, 1).repeat(4, 2)
+    sums = [np.bincount(atoms, t.ravel()) for t in (*traits, (traits**2).sum(axis=0))]
+    assert np.allclose(graph.histograms[:, N_BINS:].T, sums, rtol=1e-3, atol=1e-3)
+    along_y, along_x = sight.contours[:, 0].repeat(2, 1).repeat(2, 2)
+    image, table = atoms.reshape(48, 60), np.zeros((graph.n_regions,) * 2)
+    np.add.at(table, (image[:-1], image[1:]), along_y[:-1])
+    np.add.at(table, (image[:, :-1], image[:, 1:]), along_x[:, :-1])
+    wanted = (table + table.T)[tuple(graph.ends.T)]
+    assert np.allclose(graph.borders[:, g.CONTOUR], wanted, atol=1e-4)
 
 
 def test_forstner_moonen(rng):

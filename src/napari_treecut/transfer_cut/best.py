@@ -15,10 +15,16 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
 from napari_treecut.transfer_cut.atoms import relabel
 from napari_treecut.transfer_cut.cues import CUES, border_cues, image_cues
-from napari_treecut.transfer_cut.graph import SIZE, RegionGraph, Verdict
+from napari_treecut.transfer_cut.graph import SIZE, TEXTURE, RegionGraph, Verdict
+from napari_treecut.transfer_cut.histograms import texture_sums
 from napari_treecut.transfer_cut.measuring import atom_size, denoise, measure_atoms
 from napari_treecut.transfer_cut.merging import merge_round
-from napari_treecut.transfer_cut.network import Network, fitted_networks, probability
+from napari_treecut.transfer_cut.network import (
+    Network,
+    family_of,
+    fitted_networks,
+    probability,
+)
 from napari_treecut.transfer_cut.picture import Picture
 from napari_treecut.transfer_cut.rims import rim_costs, speck_costs
 from napari_treecut.transfer_cut.settling import settle_borders
@@ -33,9 +39,9 @@ from napari_treecut.transfer_cut.spectral import transfer_cut
 LAYER_NETWORKS = ("colour", "texture", "contour", "mixed")
 LAYER_SIZES = {"fine": 20, "coarse": 7}
 LEAST_LEAVES = 100
-# The automatic cut keeps a border from these log-odds on. They gave the best
-# Rand index on train images that were held out of the fit.
-KEEP = -0.5
+# The automatic cut of a picture keeps a border from these log-odds on. They gave
+# the best Rand index on train images that were held out of the fit.
+KEEP = -0.6
 
 _EIGENVECTORS = 17
 _PIXEL_WEIGHT = 50.0  # Of all pixels together.
@@ -99,7 +105,7 @@ class Judge:
 
     def __call__(self, name: str, partition: Partition) -> Ruling:
         cues = border_cues(partition.graph, self.image)
-        return Ruling(self.networks[name](cues), cues[_SIZE_CUE])
+        return Ruling(self.networks[name](cues), cues[:, _SIZE_CUE])
 
 
 def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solution:
@@ -108,7 +114,9 @@ def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solutio
     found = superpixel_layers(leaves, judge)
     record_transfer_cut(leaves, list(found.values()), options.fusion)
     progress(0.9)
-    pairs, odds, count = grow_tree(leaves, judge)
+    keep = KEEP if family_of(picture) == "pictures" else 0
+    pairs, odds, count = grow_tree(leaves, judge, keep)
+    leaves.regions[:, TEXTURE:] = texture_sums(leaves.histograms)
     progress(1)
     heights = np.maximum.accumulate(probability(odds))
     return Solution(pixels, leaves.regions, pairs, heights, count)
@@ -130,7 +138,7 @@ def leaves_of(
     progress(0.1)
     atoms, graph = measure_atoms(picture, planes, size)
     progress(0.6)
-    judge = Judge(fitted_networks(), image_cues(picture, graph))
+    judge = Judge(fitted_networks(family_of(picture)), image_cues(picture, graph))
     leaves, members = find_leaves(graph, judge, max(LEAST_LEAVES, 2 * wanted))
     progress(0.9)
     pixels = relabel(atoms, members)
@@ -190,9 +198,9 @@ def layer_affinities(layer: Layer, fusion: str) -> Doubles:
     graph = layer.partition.graph
     fused = fused_similarities(colour_features(graph.regions), graph.ends, fusion)
     first, second = graph.ends.T
-    # By rank, since each fusion has its own scale.
-    ranks = (fused[first, second] + fused[second, first]).argsort().argsort()
-    links = probability(-layer.odds) ** 2 * (0.2 + 1.6 * ranks / max(len(ranks), 1))
+    alike = np.sqrt(fused[first, second] + fused[second, first])
+    # Over their mean, since each fusion has its own scale.
+    links = probability(-layer.odds) ** 2 * alike * len(alike) / alike.sum()
     weights = keep_best_partners(fused)
     weights[first, second] += links
     weights[second, first] += links
@@ -218,17 +226,17 @@ def record_transfer_cut(leaves: RegionGraph, found: list[Layer], fusion: str) ->
     leaves.remember(Verdict.LEADING_CUTS, np.sqrt(gaps @ leading))
 
 
-def grow_tree(leaves: RegionGraph, judge: Judge) -> Tree:
+def grow_tree(leaves: RegionGraph, judge: Judge, keep: float = KEEP) -> Tree:
     """Merge up to the automatic cut, and then on until no border is left."""
     partition, n_regions = Partition.of(leaves), 0
     pairs, odds = [np.empty((0, 2), np.int32)], [np.empty(0, np.float32)]
     while (count := partition.graph.n_regions) > 1:
         ruling, ends = judge("tree", partition), partition.graph.ends
-        if not n_regions and ruling.odds.min() >= KEEP:
+        if not n_regions and ruling.odds.min() >= keep:
             n_regions = count
         some_leaf = np.empty(count, np.int32)
         some_leaf[partition.members] = np.arange(leaves.n_regions)
-        pace, limit = (_ABOVE_CUT, None) if n_regions else (_BELOW_CUT, KEEP)
+        pace, limit = (_ABOVE_CUT, None) if n_regions else (_BELOW_CUT, keep)
         partition, dissolved = _merge(partition, ruling, pace, 1, limit)
         pairs.append(some_leaf.take(ends.take(dissolved, axis=0)))
         odds.append(ruling.odds.take(dissolved))

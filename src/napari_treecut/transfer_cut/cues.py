@@ -9,7 +9,8 @@ import numpy as np
 from napari_treecut.core.threads import vector_kernel
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Doubles, Floats, Ints
-from napari_treecut.transfer_cut.histograms import N_HISTOGRAMS, STARTS
+from napari_treecut.transfer_cut.contours import N_TRAITS
+from napari_treecut.transfer_cut.histograms import N_BINS
 from napari_treecut.transfer_cut.picture import Picture
 
 _SIDE_CUES = (
@@ -21,6 +22,7 @@ _SIDE_CUES = (
     "frame contact",
     "inner strength",
     "outer strength",
+    "trait variance",
     "contact",
 )
 CUES = (
@@ -30,26 +32,30 @@ CUES = (
     "covariance divergence",
     "mahalanobis distance",
     *(f"{kind} histogram" for kind in ("colour", "fine", "coarse")),
+    "trait distance",
     "length",
     "straightness",
     *(f"signed {kind} step {n}" for n in (0, 1) for kind in ("lightness", "chroma")),
-    *(f"lightness step {n}" for n in range(3)),
+    *(f"lightness step {n}" for n in range(2)),
     *(f"chroma step {n}" for n in range(2)),
-    "energy step",
+    "contour",
+    "contour gaps",
     *(f"verdict of {verdict.name.lower()}" for verdict in g.Verdict),
     "image size",
     "image noise",
     "image whiteness",
     "image lightness step",
     "image chroma step",
+    "image contour",
     "image plainness",
     "image skew",
-    "image bands",
     "image depth",
 )
 _N_SIDE = len(_SIDE_CUES)
 _PAIR = CUES.index("lightness difference")
 _BORDER = CUES.index("length")
+_N_CUES = len(CUES)
+_BINS = N_BINS // 4  # The colour histogram has twice as many.
 _IMAGE = CUES.index("image size")
 
 # Columns of a region's summary, after the cues of a side.
@@ -57,6 +63,8 @@ _PERIMETER = _N_SIDE - 1
 _MEAN = _N_SIDE
 _COVARIANCE = _MEAN + g.MAX_PLANES
 _DETERMINANT = _COVARIANCE + 6
+_TRAITS = _DETERMINANT + 1
+_SHARE = _TRAITS + N_TRAITS
 
 # A larger image is judged as a mosaic of images of this size.
 _LARGEST_IMAGE = 1_000_000
@@ -78,10 +86,10 @@ def image_cues(picture: Picture, atoms: g.RegionGraph) -> Floats:
             picture.noise[0] + 0.5,
             picture.whiteness[0],
             totals[g.STEPS + 1] / length + 0.1,
-            totals[g.STEPS + 4] / length + 0.1,
+            totals[g.STEPS + 3] / length + 0.1,
+            totals[g.CONTOUR] / length + 0.02,
             tones @ tones,
             skew + 0.5,
-            1 + (len(picture.planes) not in (1, 3)),
             1 + picture.is_stack,
         ],
         np.float32,
@@ -89,14 +97,12 @@ def image_cues(picture: Picture, atoms: g.RegionGraph) -> Floats:
 
 
 def border_cues(graph: g.RegionGraph, image: Floats) -> Floats:
-    """The base-2 logarithm of each cue (rows) of each border (columns)."""
-    summaries = np.zeros((graph.n_regions, _DETERMINANT + 1), np.float32)
-    roots = np.empty_like(graph.histograms)
-    _summarise(*graph, image[-1] > 1, summaries, roots)
-    cues = np.empty((len(CUES), len(graph.ends)), np.float32)
-    _compare_regions(summaries, roots, graph.ends, graph.borders, cues)
-    _describe_borders(graph.borders, cues[_BORDER:])
-    cues[_IMAGE:] = image[:, None]
+    """The base-2 logarithm of each cue (columns) of each border (rows)."""
+    summaries = np.zeros((graph.n_regions, _SHARE + 1), np.float32)
+    _summarise(*graph, image[-1] > 1, summaries)
+    cues = np.empty((len(graph.ends), _N_CUES), np.float32)
+    _compare_regions(summaries, graph.histograms, graph.ends, graph.borders, cues)
+    _describe_borders(graph.borders, image, cues)
     return np.log2(cues, out=cues)
 
 
@@ -108,7 +114,6 @@ def _summarise(
     borders: Floats,
     is_stack: bool,
     summaries: Floats,
-    roots: Floats,
 ) -> None:
     for border in range(len(ends)):
         for side in range(2):
@@ -147,10 +152,12 @@ def _summarise(
         out[6] = region[g.INNER_STRENGTH] / (region[g.INNER_LENGTH] + 1) + 0.01
         out[7] = out[7] / (out[_PERIMETER] + 1e-3) + 0.01
         out[_PERIMETER] = perimeter
-        for column in range(histograms.shape[1]):
-            roots[index, column] = np.sqrt(
-                histograms[index, column] * np.float32(share)
-            )
+        variance = histograms[index, N_BINS + N_TRAITS] * share
+        for trait in range(N_TRAITS):
+            out[_TRAITS + trait] = histograms[index, N_BINS + trait] * share
+            variance -= out[_TRAITS + trait] ** 2
+        out[_SHARE] = share
+        out[8] = variance + 0.02
 
 
 @vector_kernel
@@ -164,7 +171,7 @@ def _determinant(
 
 @vector_kernel
 def _compare_regions(
-    summaries: Floats, roots: Floats, ends: Ints, borders: Floats, cues: Floats
+    summaries: Floats, counts: Floats, ends: Ints, borders: Floats, cues: Floats
 ) -> None:
     half = np.float32(0.5)
     for border in range(len(ends)):
@@ -172,11 +179,11 @@ def _compare_regions(
         if summaries[a, 0] > summaries[b, 0]:
             a, b = b, a
         for cue in range(_PERIMETER):
-            cues[cue, border] = summaries[a, cue]
-            cues[_N_SIDE + cue, border] = summaries[b, cue]
+            cues[border, cue] = summaries[a, cue]
+            cues[border, _N_SIDE + cue] = summaries[b, cue]
         length = borders[border, g.LENGTH]
-        cues[_PERIMETER, border] = length / summaries[a, _PERIMETER]
-        cues[_N_SIDE + _PERIMETER, border] = length / summaries[b, _PERIMETER]
+        cues[border, _PERIMETER] = length / summaries[a, _PERIMETER]
+        cues[border, _N_SIDE + _PERIMETER] = length / summaries[b, _PERIMETER]
 
         chroma = np.float32(0)
         for plane in range(_MEAN + 1, _COVARIANCE):
@@ -185,8 +192,8 @@ def _compare_regions(
         u = summaries[a, _MEAN] - summaries[b, _MEAN]
         v = summaries[a, _MEAN + 1] - summaries[b, _MEAN + 1]
         w = summaries[a, _MEAN + 2] - summaries[b, _MEAN + 2]
-        cues[_PAIR, border] = u * u + np.float32(1)
-        cues[_PAIR + 1, border] = chroma + np.float32(1)
+        cues[border, _PAIR] = u * u + np.float32(1)
+        cues[border, _PAIR + 1] = chroma + np.float32(1)
 
         # Stein's divergence needs only determinants, and to second order it is
         # an eighth of the squared Förstner–Moonen distance.
@@ -199,33 +206,44 @@ def _compare_regions(
         ww = half * (summaries[a, at + 5] + summaries[b, at + 5])
         pooled = _determinant(uu, uv, uw, vv, vw, ww)
         apart = np.sqrt(summaries[a, _DETERMINANT] * summaries[b, _DETERMINANT])
-        cues[_PAIR + 2, border] = max(pooled / apart - 0.97, 0.03)
+        cues[border, _PAIR + 2] = max(pooled / apart - 0.97, 0.03)
         widened = _determinant(
             uu + u * u, uv + u * v, uw + u * w, vv + v * v, vw + v * w, ww + w * w
         )
-        cues[_PAIR + 3, border] = max(widened / pooled - 0.9, 0.1)
+        cues[border, _PAIR + 3] = max(widened / pooled - 0.9, 0.1)
 
-        for kind in range(N_HISTOGRAMS):
-            overlap = np.float32(0)
-            for column in range(STARTS[kind], STARTS[kind + 1]):
-                overlap += roots[a, np.uint32(column)] * roots[b, np.uint32(column)]
-            cues[_PAIR + 4 + kind, border] = np.float32(1.01) - overlap
+        # In one loop of a fixed length, which the compiler unrolls.
+        colour = fine = coarse = np.float32(0)
+        for i in range(_BINS):
+            colour += np.sqrt(counts[a, i] * counts[b, i])
+            colour += np.sqrt(counts[a, _BINS + i] * counts[b, _BINS + i])
+            fine += np.sqrt(counts[a, 2 * _BINS + i] * counts[b, 2 * _BINS + i])
+            coarse += np.sqrt(counts[a, 3 * _BINS + i] * counts[b, 3 * _BINS + i])
+        share = np.sqrt(summaries[a, _SHARE] * summaries[b, _SHARE])
+        cues[border, _PAIR + 4] = np.float32(1.01) - colour * share
+        cues[border, _PAIR + 5] = np.float32(1.01) - fine * share
+        cues[border, _PAIR + 6] = np.float32(1.01) - coarse * share
+        distance = np.float32(0.02)
+        for column in range(_TRAITS, _SHARE):
+            distance += (summaries[a, column] - summaries[b, column]) ** 2
+        cues[border, _BORDER - 1] = distance
 
 
 @vector_kernel
-def _describe_borders(borders: Floats, cues: Floats) -> None:
+def _describe_borders(borders: Floats, image: Floats, cues: Floats) -> None:
     for border in range(len(borders)):
-        sums = borders[border]
+        sums, out = borders[border], cues[border, _BORDER:]
         share = np.float32(1) / sums[g.LENGTH]
-        cues[0, border] = min(sums[g.LENGTH], np.float32(1000))
+        out[0] = min(sums[g.LENGTH], np.float32(1000))
         normal = sums[g.NORMAL] ** 2 + sums[g.NORMAL + 1] ** 2 + sums[g.NORMAL + 2] ** 2
-        cues[1, border] = normal * share * share + np.float32(0.1)
+        out[1] = normal * share * share + np.float32(0.1)
         for scale in range(2):
             at = g.SIGNED_STEPS + 3 * scale
             chroma = np.sqrt(sums[at + 1] ** 2 + sums[at + 2] ** 2)
-            cues[2 + 2 * scale, border] = abs(sums[at]) * share + np.float32(0.2)
-            cues[3 + 2 * scale, border] = chroma * share + np.float32(0.1)
-        for step in range(g.N_STEPS - 1):
-            cues[6 + step, border] = sums[g.STEPS + step] * share + np.float32(0.1)
-        for column in range(g.N_STEPS - 1, g.N_STEPS + g.N_VERDICTS):
-            cues[6 + column, border] = sums[g.STEPS + column] * share + np.float32(0.01)
+            out[2 + 2 * scale] = abs(sums[at]) * share + np.float32(0.2)
+            out[3 + 2 * scale] = chroma * share + np.float32(0.1)
+        for column in range(g.STEPS, g.BORDER_COLUMNS):
+            floor = np.float32(0.1 if column < g.CONTOUR else 0.01)
+            out[6 + column - g.STEPS] = sums[column] * share + floor
+        for cue in range(_IMAGE, _N_CUES):
+            cues[border, cue] = image[cue - _IMAGE]

@@ -32,7 +32,9 @@ ON_FRAME = MOMENTS + 7
 INNER_LENGTH = ON_FRAME + 1
 INNER_STRENGTH = INNER_LENGTH + 1
 ENERGY = INNER_STRENGTH + 1
-REGION_COLUMNS = ENERGY + 1
+# Only the leaves of the default preset have these, for grouping.
+TEXTURE = ENERGY + 1
+REGION_COLUMNS = TEXTURE + 6
 
 # Columns of a border. Those before LENGTH point from its first region to its
 # second. Those after it are weighted by it.
@@ -41,13 +43,14 @@ SIGNED_STEPS = 3
 LENGTH = SIGNED_STEPS + 6
 STEPS = LENGTH + 1
 N_STEPS = 6
+CONTOUR = STEPS + 4
 VERDICTS = STEPS + N_STEPS
 N_VERDICTS = len(Verdict)
 BORDER_COLUMNS = VERDICTS + N_VERDICTS
 
 
 class RegionGraph(NamedTuple):
-    """Regions with their histograms, and the borders between ``ends``."""
+    """Regions with their histograms and traits, and the borders between ``ends``."""
 
     regions: Doubles
     histograms: Floats

@@ -14,8 +14,9 @@ from napari_treecut.transfer_cut.similarity import (
     forstner_moonen_distances,
 )
 
-# Two halves of an even spread of colours are √12 deviations apart.
-ALIKE = 3.6
+# Two halves of an even spread of colours are √12 deviations apart, and their
+# covariances and textures add a little.
+ALIKE = 4.0
 # A class of under this share of the pixels must be twice as distinct.
 _RARE = 0.005
 _MAX_EXEMPLARS = 250
@@ -23,6 +24,7 @@ _MAX_EXEMPLARS = 250
 _SLACK = 0.1
 _SLIGHT = 0.003  # Of the variance of all means, for each plane in use.
 _RIDGE = 2.0
+_TEXTURE_GAIN = 20.0
 
 
 class Looks(NamedTuple):
@@ -34,6 +36,7 @@ class Looks(NamedTuple):
     """Within the regions, over the first three planes."""
     scatters: Doubles
     """How far the mean of a region of the same class may stray, over all planes."""
+    textures: Doubles
 
     @classmethod
     def of(cls, sums: Doubles) -> "Looks":
@@ -45,7 +48,12 @@ class Looks(NamedTuple):
         spread = np.maximum(others, 0) / max(1, used - 3) + _RIDGE
         scatters = spread[:, None, None] * np.eye(used)
         scatters[:, :3, :3] = covariances
-        return cls(sizes, means, covariances, _SLACK * scatters)
+        # Texture counts the more, the less of the image's variance colour explains.
+        within = sizes @ np.trace(scatters, axis1=1, axis2=2)
+        between = sizes @ (means - np.average(means, axis=0, weights=sizes)) ** 2
+        gain = _TEXTURE_GAIN * (within / (within + between.sum())) ** 2
+        textures = gain * sums[:, g.TEXTURE :] / sizes[:, None]
+        return cls(sizes, means, covariances, _SLACK * scatters, textures)
 
     def take(self, index: Array | slice) -> "Looks":
         return Looks(*(part[index] for part in self))
@@ -69,9 +77,11 @@ def fused_distances(looks: Looks, index: int, others: Looks) -> Doubles:
     )
     own = looks.covariances[index : index + 1]
     shape = forstner_moonen_distances(own, np.ascontiguousarray(others.covariances))[0]
-    # The rim of a small region is much of it, and makes its covariance unsure.
+    texture = np.linalg.norm(others.textures - looks.textures[index], axis=1)
+    # The rim of a small region is much of it, and makes these two unsure.
     smaller = np.minimum(others.sizes, looks.sizes[index])
     distances: Doubles = colour + shape * smaller / (smaller + 300)
+    distances += texture * smaller / (smaller + 10_000)
     return distances
 
 
@@ -143,10 +153,11 @@ def group_regions(
     for remaining in range(count, 1, -1):
         limits = np.where(looks.sizes < rare, 2 * ALIKE, ALIKE)
         alike = distances < np.maximum(limits, limits[:, None])
-        if not n_classes and not alike.any():
+        # Regions were parted for a reason, so they never all make one class.
+        if not n_classes and (remaining == 2 or not alike.any()):
             n_classes = remaining
         inverse = 1 / looks.sizes
-        costs = distances / np.sqrt(np.sqrt(inverse + inverse[:, None]))
+        costs = distances / np.sqrt(inverse + inverse[:, None])
         costs = costs if n_classes else np.where(alike, costs, np.inf)
         kept, other = divmod(int(costs.argmin()), count)
         pairs.append((exemplars[kept], exemplars[other]))

@@ -1,16 +1,20 @@
-"""Each atom's histograms of colour and of texture."""
+"""Each atom's histograms of colour and of texture, and the sums of its traits."""
 
 import numpy as np
 
 from napari_treecut.core.threads import kernel, vector_kernel
 from napari_treecut.transfer_cut.arrays import Bytes, Floats, Ints
+from napari_treecut.transfer_cut.contours import N_TRAITS
 from napari_treecut.transfer_cut.picture import Picture
 
 # Where each histogram starts: colour, fine and coarse gradients.
 STARTS = (0, 64, 96, 128)
 N_HISTOGRAMS = len(STARTS) - 1
 N_BINS = STARTS[-1]
+# After the bins come the sums of each trait, and of all their squares.
+N_COLUMNS = N_BINS + N_TRAITS + 1
 _QUANTILE_SAMPLES = 2000
+_TEXTURE_AXES = np.array([[3, 3, 3, 3], [-2, 2, 0, 0], [0, 0, -2, 2]], np.float32) / 3
 
 
 def atom_histograms(
@@ -32,9 +36,36 @@ def atom_histograms(
     valid, width = picture.valid.ravel().view(np.uint8), picture.strides[1]
     _code_gradients(blurred.ravel(), valid, 2, 2 * width, 0.35, codes[2], energy)
     _code_gradients(picture.planes[0].ravel(), valid, 1, width, 1.0, codes[1], energy)
-    histograms = np.zeros((count, N_BINS), np.float32)
+    histograms = np.zeros((count, N_COLUMNS), np.float32)
     _count_codes(codes, atoms, histograms)
     return histograms, energy.reshape(picture.valid.shape)
+
+
+def add_traits(traits: Floats, atoms: Ints, histograms: Floats) -> None:
+    """``traits`` are maps at quarter size, and ``atoms`` is a ZYX map."""
+    squares = np.einsum("t...,t...->...", traits, traits)
+    _add_traits(np.stack([*traits, squares], axis=-1), atoms, histograms)
+
+
+@vector_kernel
+def _add_traits(traits: Floats, atoms: Ints, histograms: Floats) -> None:
+    depth, height, width = atoms.shape
+    for z in range(depth):
+        for y in range(height):
+            for x in range(width):
+                if atoms[z, y, x] < 0:
+                    continue
+                atom, row, column = np.uint32(atoms[z, y, x]), y >> 2, x >> 2
+                for k in range(N_TRAITS + 1):
+                    histograms[atom, N_BINS + k] += traits[z, row, column, k]
+
+
+def texture_sums(histograms: Floats) -> Floats:
+    """At both scales: the gradients' strength, and its two biases of direction."""
+    codes = histograms[:, STARTS[1] : N_BINS].reshape(-1, 2, 2, 4, 4)
+    strengths = np.einsum("rscld,l->rsd", codes, np.arange(4, dtype=np.float32))
+    sums: Floats = (strengths @ _TEXTURE_AXES.T).reshape(len(histograms), 6)
+    return sums
 
 
 def _quantiles(ordered: Floats, bins: int) -> Floats:

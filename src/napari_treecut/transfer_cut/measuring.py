@@ -6,12 +6,16 @@ from napari_treecut.core.threads import kernel
 from napari_treecut.transfer_cut import graph as g
 from napari_treecut.transfer_cut.arrays import Bools, Bytes, Doubles, Floats, Ints
 from napari_treecut.transfer_cut.atoms import find_atoms
-from napari_treecut.transfer_cut.histograms import atom_histograms
+from napari_treecut.transfer_cut.contours import fitted_filters, look
+from napari_treecut.transfer_cut.histograms import add_traits, atom_histograms
+from napari_treecut.transfer_cut.network import family_of
 from napari_treecut.transfer_cut.picture import Picture
 
 # For each level of noise that is passed, in Lab units, one more blur.
 _DENOISING = ((1.5, 1), (2.5, 1), (6.0, 2))
 _WHITE = 0.85
+# A stretch of border is half a gap where its chance of a contour is one in so many.
+_FAINT = 20
 
 
 def atom_size(picture: Picture) -> int:
@@ -37,6 +41,7 @@ def measure_atoms(
     picture: Picture, planes: Floats, least_size: int
 ) -> tuple[Ints, g.RegionGraph]:
     """Each flat pixel's atom, and the graph of the atoms. ``planes`` are denoised."""
+    sight = look(picture, fitted_filters(family_of(picture)))
     atoms, count = find_atoms(picture, planes, least_size)
     crossings = Crossings(picture, atoms, count)
     # Steps in each plane: as it is, and after a blur of σ = 1.6.
@@ -46,15 +51,17 @@ def measure_atoms(
         steps[0, index] = crossings.steps(planes[index])
         steps[1, index] = crossings.steps(lightness)
     histograms, energy = atom_histograms(picture, planes, lightness, atoms, count)
+    add_traits(sight.traits, atoms.reshape(picture.valid.shape), histograms)
 
     borders = np.zeros((len(crossings.ends), g.BORDER_COLUMNS), np.float32)
     crossings.add_geometry(borders)
     borders[:, g.SIGNED_STEPS : g.LENGTH] = steps[:, :3].reshape(6, -1).T
+    contour, length = crossings.contours(sight.contours), borders[:, g.LENGTH]
     sizes = [
         *np.abs(steps[:, 0]),
-        np.abs(crossings.steps(picture.blur(lightness, 4))),
         *np.sqrt((steps[:, 1:] ** 2).sum(axis=1)),
-        np.abs(crossings.steps(picture.blur(energy, 1, 2, 4))),
+        contour,
+        length * length / (length + _FAINT * contour),
     ]
     for column, size in enumerate(sizes, g.STEPS):
         borders[:, column] = size
@@ -84,6 +91,7 @@ class Crossings:
                 axes.append(axis)
         # A bridge counts as a step along X.
         runs.append(picture.bridges[np.diff(regions.take(picture.bridges))[:, 0] != 0])
+        self._shape = picture.valid.shape
         counts = [len(run) for run in runs]
         self._pixels = np.concatenate(runs)
         self._axes = np.repeat(np.array([*axes, 2], np.uint8), counts)
@@ -101,6 +109,14 @@ class Crossings:
         """The sum over each border of the step from its first region to its second."""
         sums = np.zeros(len(self.ends), np.float32)
         _add_steps(plane.ravel(), self._pixels, self._weights, self._borders, sums)
+        return sums
+
+    def contours(self, maps: Floats) -> Floats:
+        """The sum over each border of a ``Sight``'s contours."""
+        sums = np.zeros(len(self.ends), np.float32)
+        crossings = self._pixels, self._axes, self._weights, self._borders
+        _, height, width = self._shape
+        _add_contours(maps, height, width, *crossings, sums)
         return sums
 
     def add_geometry(self, borders: Floats) -> None:
@@ -139,6 +155,28 @@ def _add_steps(
     for i in range(len(borders)):
         step = plane[np.uint32(pixels[i, 1])] - plane[np.uint32(pixels[i, 0])]
         sums[np.uint32(borders[i])] += weights[i] * step
+
+
+@kernel
+def _add_contours(
+    maps: Floats,
+    height: int,
+    width: int,
+    pixels: Ints,
+    axes: Bytes,
+    weights: Floats,
+    borders: Ints,
+    sums: Floats,
+) -> None:
+    for i in range(len(borders)):
+        row, x = divmod(np.uint32(pixels[i, 0]), np.uint32(width))
+        z, y = divmod(np.uint32(row), np.uint32(height))
+        y, x = y >> 1, x >> 1
+        if axes[i]:
+            chance = maps[axes[i] - 1, z, y, x]
+        else:
+            chance = max(maps[0, z, y, x], maps[1, z, y, x])
+        sums[np.uint32(borders[i])] += abs(weights[i]) * chance
 
 
 @kernel

@@ -1,0 +1,64 @@
+"""What Tcut's networks are fitted on: the train images of BSDS300, and made scenes."""
+
+import numpy as np
+from PIL import Image
+from tcut_berkeley import grey, noisy, photographs
+from tcut_scenes import random_scene, textures, tissue
+
+from napari_treecut.core.options import InputOptions
+from napari_treecut.core.raster import Raster
+from napari_treecut.core.tiles import EVERY_PIXEL
+from napari_treecut.transfer_cut.levels import read_picture
+from napari_treecut.transfer_cut.palette import Palette
+from napari_treecut.transfer_cut.texture import texture_picture
+
+
+def picture_of(image, spacing=(1, 1)):
+    axis = -1 if image.ndim > len(spacing) else None
+    raster = Raster.open(image, InputOptions(channel_axis=axis, spacing=spacing))
+    return read_picture(raster, 0, EVERY_PIXEL, Palette.fit(raster, "lab"))
+
+
+def _resized(image, truths, zoom):
+    size = [round(zoom * side) for side in image.shape[1::-1]]
+
+    def resize(array, method):
+        return np.asarray(Image.fromarray(array).resize(size, method))
+
+    return resize(image, Image.BICUBIC), [resize(t, Image.NEAREST) for t in truths]
+
+
+def _guises(image, truths, index, count, rng):
+    """A photograph as it is, in grey, noisy or much resized, and then a little so."""
+    yield "colour", image, truths
+    yield "grey", grey(image).T, [truth.T for truth in truths]
+    if index % 2:
+        other = image if index % 8 > 1 else grey(image)
+        yield "noisy", noisy(other, rng.uniform(5, 25), index), truths
+    else:
+        zoom = rng.uniform(0.4, 0.9) if index % 8 else rng.uniform(1.5, 2.6)
+        yield "resized", *_resized(image[..., rng.permutation(3)], truths, zoom)
+    for _ in range(count - 3):
+        other, own = _resized(image, truths, np.exp(rng.uniform(-0.45, 0.25)))
+        tones = 255 * np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.2))
+        yield "varied", tones[other[:, ::-1]], [truth[:, ::-1] for truth in own]
+
+
+def examples(folder, n_scenes, guises):
+    """Yield the kind, the picture and the truths of each."""
+    rng = np.random.default_rng(guises)
+    for index, photograph in enumerate(photographs(folder, "train")):
+        for kind, image, truths in _guises(*photograph, index, guises, rng):
+            yield kind, picture_of(image), truths
+    for seed in rng.integers(2**31, size=n_scenes):
+        image, truth = random_scene(seed)
+        step = rng.choice([1, 1, 2, 4]) if truth.ndim == 3 else 1
+        spacing = (step, 1, 1)[-truth.ndim :]
+        yield "scene", picture_of(image[::step], spacing), [truth[::step]]
+    for index in range(n_scenes // 7):
+        image, truth = textures(rng, tuple(rng.integers(128, 480, 2).tolist()))
+        picture = picture_of(image)
+        yield "scene", texture_picture(picture) if index % 2 else picture, [truth]
+    for _ in range(n_scenes // 8):
+        image, truth = tissue(rng, tuple(rng.integers(200, 640, 2).tolist()))
+        yield "scene", picture_of(image), [truth]
