@@ -1,5 +1,6 @@
 """The file behind a layer, whichever reader opened it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,8 +48,13 @@ def source_paths(layer: Any) -> list[Path]:
 
 def remember_source(layer: Any) -> None:
     """napari's Split Stack and Split RGB keep a layer's metadata, not its source."""
-    if layer.source.path:
-        layer.metadata[_SOURCE_KEY] = str(layer.source.path)
+    if paths := source_paths(layer):
+        layer.metadata[_SOURCE_KEY] = str(paths[0])
+
+
+def has_lost_source(layer: Any) -> bool:
+    """Whether it was split off before any of our code ran, and so has no file."""
+    return bool(re.search(r" layer \d+$", layer.name)) and not source_paths(layer)
 
 
 def image_layers(viewer: Any) -> list[Any]:

@@ -18,7 +18,12 @@ from napari_treecut.core.progress import Progress
 from napari_treecut.gui.forms.axes_row import AxesRow
 from napari_treecut.gui.forms.fields import LayerChoice, Note, Ticks, row
 from napari_treecut.gui.layer_axes import is_rgb
-from napari_treecut.gui.layer_file import image_layers, remember_source, source_paths
+from napari_treecut.gui.layer_file import (
+    has_lost_source,
+    image_layers,
+    remember_source,
+    source_paths,
+)
 from napari_treecut.gui.layer_image import layer_axes
 from napari_treecut.gui.opening import opened
 from napari_treecut.gui.source import Source
@@ -185,6 +190,8 @@ class Inputs:
         shown = self.image.value
         if shown not in self._corrected and layer_axes(shown).guessed:
             text += " The axes are a guess: check them."
+        if has_lost_source(shown):
+            text += " Split Stack dropped any file's no-data and CRS: Open… keeps them."
         shapes = [x.data.shape for x in self._image_layers()]
         if count == 1 and shapes.count(shown.data.shape) > 1:
             text += " More options can add other layers as channels."
