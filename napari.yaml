@@ -31,6 +31,9 @@ contributions:
     - id: napari-treecut.write_tiff
       title: Save as GeoTIFF or TIFF
       python_name: napari_treecut.gui.contributions.writers:tiff
+    - id: napari-treecut.write_confidence
+      title: Save confidence as GeoTIFF
+      python_name: napari_treecut.gui.contributions.writers:confidence
     - id: napari-treecut.write_result
       title: Save as editable result and model
       python_name: napari_treecut.gui.contributions.writers:result
@@ -111,6 +114,10 @@ contributions:
       display_name: class table
       layer_types: [labels]
       filename_extensions: [.csv]
+    - command: napari-treecut.write_confidence
+      display_name: confidence as GeoTIFF or TIFF
+      layer_types: [image]
+      filename_extensions: [.tif, .tiff]
 
   sample_data:
     - command: napari-treecut.paper_scene

@@ -74,7 +74,7 @@ def layer_image(layer: Any, axes: str | None = None) -> Image:
     if found.ycbcr is not None and "C" in positions and data.dtype == file.dtype:
         colours = views.mixed(as_lazy(data), positions.index("C"), found.ycbcr)
         image = replace(image, data=colours, overviews=())
-    if is_rgb(layer) and (data.dtype, file.dtype) == (np.uint8, np.uint16):
+    if is_rgb(layer) and data.dtype == np.uint8 and file.dtype == np.uint16:
         return _at_full_depth(image, file)
     has_alpha = "C" in positions and image.n_channels == file.n_channels + 1
     if file.mask is not None and has_alpha:
@@ -164,7 +164,7 @@ def _at_full_depth(image: Image, file: Image) -> Image:
 
     def read(window: Window) -> Array:
         shown, deep = image.data[window], planes[window]
-        return np.where(shown == deep >> 8, deep, shown * np.uint16(257))
+        return np.asarray(np.where(shown == deep >> 8, deep, shown * np.uint16(257)))
 
     # A grey with alpha is shown as RGBA.
     planes = as_lazy(file.data)

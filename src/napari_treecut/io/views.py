@@ -134,7 +134,7 @@ def _read_mixed(source: LazyArray, axis: int, matrix: Array, window: Window) -> 
     rows = matrix[window[axis]]
     values = np.moveaxis(block, axis, -1) @ rows[:, :-1].T + rows[:, -1]
     values = values.round().clip(0, np.iinfo(source.dtype).max)
-    return np.moveaxis(values, -1, axis).astype(source.dtype)
+    return np.asarray(np.moveaxis(values, -1, axis), source.dtype)
 
 
 def resampled(source: LazyArray, nearest: Mapping[int, Array]) -> LazyArray:

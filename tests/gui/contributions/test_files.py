@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
-from napari.layers import Labels
+from napari.layers import Labels, Layer
 from napari.layers.utils.stack_utils import stack_to_images
 
 import napari_treecut as tc
+from napari_treecut.gui.arrays import levels_of
+from napari_treecut.gui.inspector import exports
 from napari_treecut.gui.result.layer import add_result, result_of
 
 PLUGIN = "napari-treecut"
@@ -49,6 +51,36 @@ def test_saving_keeps_the_map_the_names_and_the_paint(mapped, tmp_path):
         assert "water" in (tmp_path / name).read_text()
 
 
+@windowless
+@pytest.mark.parametrize("lazy", [False, True])
+def test_layers_made_from_a_result_keep_its_map(viewer, geotiff, scene, tmp_path, lazy):
+    image = tc.read(geotiff(np.tile(np.moveaxis(scene[0], -1, 0), 6)), lazy=lazy)
+    result = add_result(viewer, tc.tsmrf_k(image), new_axes=(0,))
+    nodes = result.segmentation.tree.classes[:1]
+    works = [exports.mask_layer(result, nodes), exports.confidence_layer(result)]
+    if not lazy:
+        works.append(exports.objects_layer(result, nodes, False, 1))
+    for work in works:
+        layer = viewer.add_layer(Layer.create(*work(None)))
+        layer.save(str(tmp_path / "out.tif"), plugin=PLUGIN)
+        saved = tc.read(tmp_path / "out.tif")
+        assert saved.georeference == image.georeference
+        np.testing.assert_array_equal(saved.data, levels_of(layer)[0][0])
+        if isinstance(layer, Labels):
+            layer.save(str(tmp_path / "out.png"), plugin=PLUGIN)
+            np.testing.assert_array_equal(
+                tc.read(tmp_path / "out.png").data, saved.data
+            )
+
+
+@windowless
+def test_any_image_layer_can_be_saved(viewer, scene, tmp_path):
+    viewer.add_image(grey := scene[0][..., 0]).save(
+        str(tmp_path / "out.tif"), plugin=PLUGIN
+    )
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), grey)
+
+
 def test_saving_never_replaces_an_open_image(mapped, tmp_path):
     before = (tmp_path / "map.tif").read_bytes()
     with pytest.warns(UserWarning, match="not a valid writer"):
@@ -60,6 +92,8 @@ def test_saving_never_replaces_an_open_image(mapped, tmp_path):
 def test_a_typed_name_gets_its_suffix_and_replaces_nothing(viewer, mapped, tmp_path):
     manifest = npe2.PluginManifest.from_distribution(PLUGIN)
     for writer in manifest.contributions.writers:
+        if writer.layer_types != ["labels"]:
+            continue
         save = partial(
             viewer.layers.save, tmp_path / "out", selected=True, _writer=writer
         )
@@ -212,6 +246,20 @@ def test_a_split_stack_keeps_its_files_nodata(viewer, dock, run, geotiff, border
     viewer.layers.extend(stack_to_images(viewer.layers.pop(), 0))
     form.inputs.more_channels.value = list(viewer.layers)[1:]
     np.testing.assert_array_equal(run(form).data == 0, bordered[0] == -9999)
+
+
+@windowless
+def test_a_stack_split_before_any_form_keeps_its_border_apart(
+    viewer, dock, run, geotiff, bordered
+):
+    viewer.open(geotiff(bordered.astype(np.int16), nodata=-9999, interleave="band"))
+    viewer.layers.extend(stack_to_images(viewer.layers.pop(), 0))
+    viewer.layers.select_all()
+    form = dock("TS-MRF/K")
+    assert "Split Stack dropped" in form.inputs.summary.value
+    labels = run(form).data
+    np.testing.assert_array_equal(labels == labels[0, 0], bordered[0] == -9999)
+    assert labels.max() == 4
 
 
 def test_band_files_as_layers_are_named_as_in_another_scene(

@@ -1,38 +1,62 @@
-"""File > Save for Labels layers.
+"""File > Save for results, and for the layers that were made from them.
 
-napari offers these for any Labels layer, and may pick them in place of its own.
+napari offers these for any layer of the type, and may pick them in place of its own.
 """
 
 from functools import partial
 from typing import Any
 
 import napari
-from napari_builtins.io import napari_write_labels  # type: ignore[import-untyped]
+from napari_builtins import io as builtin  # type: ignore[import-untyped]
 
+from napari_treecut.gui.arrays import as_lazy
 from napari_treecut.gui.layer_file import open_images
 from napari_treecut.gui.result.layer import segmentation_in
-from napari_treecut.gui.result.saving import with_pixel_size, write_result
+from napari_treecut.gui.result.saving import derived_in, with_pixel_size, write_result
 from napari_treecut.gui.viewers import unwrapped
 from napari_treecut.io.atomic import check_output
 from napari_treecut.io.suffixes import RESULT_SUFFIX, format_of, is_result
+from napari_treecut.io.writing import write_labels
 
 
-def _write(suffix: str, path: str, data: Any, meta: dict[str, Any]) -> str | None:
+def _checked(suffix: str, path: str) -> tuple[str, bool]:
+    """The whole name, and whether a file of that name may be replaced."""
     # The dialog has asked about overwriting, but only for the name as it was typed.
     complete = format_of(path) is not None or is_result(path)
     path = path if complete else path + suffix
     viewer = unwrapped(napari.current_viewer())
     check_output(path, complete, () if viewer is None else open_images(viewer))
+    return path, complete
+
+
+def _write(suffix: str, path: str, data: Any, meta: dict[str, Any]) -> str | None:
+    path, complete = _checked(suffix, path)
     if (found := segmentation_in(data, meta)) is not None:
         found = with_pixel_size(found, data, meta["scale"], meta["units"])
         write_result(found, path, complete)
+        return path
+    if (derived := derived_in(data, meta)) is not None:
+        write_labels(path, *derived, (), complete)
         return path
     if format_of(path) not in ("tiff", "ome-tiff"):
         raise ValueError(
             f"The layer {meta['name']!r} is not a Treecut result: save it as a TIFF."
         )
-    written: str | None = napari_write_labels(path, data, meta)
+    written: str | None = builtin.napari_write_labels(path, data, meta)
     return written
+
+
+def confidence(path: str, data: Any, meta: dict[str, Any]) -> str | None:
+    derived = derived_in(data, meta)
+    if derived is None or derived[1].georeference is None:
+        path = path if format_of(path) else _checked(".tif", path)[0]
+        written: str | None = builtin.napari_write_image(path, data, meta)
+        return written
+    from napari_treecut.io.writers.geotiff import write_floats
+
+    path, complete = _checked(".tif", path)
+    write_floats(path, as_lazy(derived[0]), derived[1], complete)
+    return path
 
 
 # A dialog need not add the suffix, and napari does not say which type was picked.

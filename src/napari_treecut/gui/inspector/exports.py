@@ -18,6 +18,7 @@ from napari_treecut.gui.inspector.sizes import on_layer
 from napari_treecut.gui.placement import Placement
 from napari_treecut.gui.result import pixels
 from napari_treecut.gui.result.layer import Result, layer_data
+from napari_treecut.gui.result.saving import GEOMETRY_KEY
 from napari_treecut.gui.text import inert
 from napari_treecut.gui.viewers import LayerData
 
@@ -51,7 +52,7 @@ def objects_layer(
         )
         columns = {**objects.table, "class": [inert(node.name)] * len(objects)}
         settings["features"] = {"index": columns.pop("object"), **columns}
-        settings["metadata"] = {OBJECTS_KEY: objects}
+        settings["metadata"][OBJECTS_KEY] = objects
         return np.expand_dims(objects.labels, new_axes), settings, "labels"
 
     return work
@@ -97,7 +98,11 @@ def _as_one(
 
 
 def _settings(result: Result, name: str) -> dict[str, Any]:
-    return {**Placement.of(result.layer).keywords(), "name": inert(name)}
+    own = {
+        "name": inert(name),
+        "metadata": {GEOMETRY_KEY: result.history.present.geometry},
+    }
+    return Placement.of(result.layer).keywords() | own
 
 
 def _title(nodes: Sequence[Node]) -> str:

@@ -34,7 +34,9 @@ class Ruler:
     @classmethod
     def of(cls, result: Result) -> Self:
         present, layer = result.history.present, result.layer
-        geometry = layer_geometry(present, layer.data, layer.scale, layer.units)
+        geometry = layer_geometry(
+            present.geometry, layer.data, layer.scale, layer.units
+        )
         measure = measure_of(geometry)
         lazy = is_lazy(present)
         if not measure.size:

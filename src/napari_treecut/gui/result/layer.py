@@ -76,7 +76,7 @@ def _stored(data: Any, metadata: Mapping[str, Any]) -> Segmentation | None:
     found = metadata.get(METADATA_KEY)
     if not isinstance(found, Segmentation):
         return None
-    return None if pixels.new_axes_of(found, data) is None else found
+    return None if pixels.new_axes_of(found.geometry, data) is None else found
 
 
 class Result:
@@ -92,7 +92,7 @@ class Result:
     def __init__(self, layer: Labels, segmentation: Segmentation) -> None:
         self.layer = layer
         self.history = History(segmentation)
-        self.new_axes = pixels.new_axes_of(segmentation, layer.data) or ()
+        self.new_axes = pixels.new_axes_of(segmentation.geometry, layer.data) or ()
         self._highlighted: frozenset[int] = frozenset()
         self._showing = self._expects_paint = False
         self._memory = Recycler()
@@ -255,7 +255,7 @@ class Result:
         if self._showing:
             return
         present = self.history.present
-        new_axes = pixels.new_axes_of(present, self.layer.data)
+        new_axes = pixels.new_axes_of(present.geometry, self.layer.data)
         if new_axes is None or pixels.is_lazy(present):
             self._unbind()
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from napari_treecut.api.lazy_leaf_map import LazyLeafMap
 from napari_treecut.api.segmentation import Segmentation
 from napari_treecut.api.tree import Node
-from napari_treecut.core.image import Array
+from napari_treecut.core.image import Array, Geometry
 from napari_treecut.core.lookup import Recycler, look_up
 from napari_treecut.core.threads import kernel, thread_map
 
@@ -53,10 +53,10 @@ def layer_levels(levels: Sequence[Any]) -> Any:
     return list(levels) if len(levels) > 1 else levels[0]
 
 
-def new_axes_of(segmentation: Segmentation, data: Any) -> tuple[int, ...] | None:
+def new_axes_of(geometry: Geometry, data: Any) -> tuple[int, ...] | None:
     """The axes of length 1 that data has beyond the labels'; None if it differs."""
     shape = (data[0] if isinstance(data, list) else data).shape
-    remaining, new = list(segmentation.geometry.shape), []
+    remaining, new = list(geometry.shape), []
     for axis, length in enumerate(shape):
         if remaining[:1] == [length]:
             del remaining[0]

@@ -1,18 +1,34 @@
 """A result as its layer shows it now, on its way to a file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_treecut.api.segmentation import Segmentation
-from napari_treecut.core.image import Geometry
+from napari_treecut.core.image import Geometry, Sliceable
 from napari_treecut.core.progress import ProgressCallback
+from napari_treecut.gui.arrays import as_lazy
 from napari_treecut.gui.result.pixels import new_axes_of
+from napari_treecut.io import views
 from napari_treecut.io.atomic import PathLike
 from napari_treecut.io.suffixes import is_result
 from napari_treecut.io.units import find_unit
+
+GEOMETRY_KEY = "treecut_geometry"
+"""In the metadata of a layer that was made from a result: the result's grid."""
+
+
+def derived_in(data: Any, meta: Mapping[str, Any]) -> tuple[Sliceable, Geometry] | None:
+    """The pixels and the grid of such a layer, from what napari hands to a writer."""
+    geometry = meta["metadata"].get(GEOMETRY_KEY)
+    if geometry is None or (new_axes := new_axes_of(geometry, data)) is None:
+        return None
+    full = data[0] if meta["multiscale"] else data
+    pixels = views.fixed(as_lazy(full), dict.fromkeys(new_axes, 0))
+    geometry = layer_geometry(geometry, data, meta["scale"], meta["units"])
+    return pixels[...] if isinstance(full, np.ndarray) else pixels, geometry
 
 
 def write_result(
@@ -32,7 +48,7 @@ def with_pixel_size(
     result: Segmentation, data: Any, scale: Sequence[float], units: Sequence[Any]
 ) -> Segmentation:
     """With the scale and units of its layer, which the user may have set since."""
-    geometry = layer_geometry(result, data, scale, units)
+    geometry = layer_geometry(result.geometry, data, scale, units)
     if geometry == result.geometry:
         return result
     grid = replace(result.leaf_map.grid, geometry=geometry)
@@ -40,9 +56,9 @@ def with_pixel_size(
 
 
 def layer_geometry(
-    result: Segmentation, data: Any, scale: Sequence[float], units: Sequence[Any]
+    geometry: Geometry, data: Any, scale: Sequence[float], units: Sequence[Any]
 ) -> Geometry:
-    geometry, new_axes = result.geometry, new_axes_of(result, data) or ()
+    new_axes = new_axes_of(geometry, data) or ()
     own = [axis for axis in range(len(scale)) if axis not in new_axes]
     axes = [a for a, letter in zip(own, geometry.axes, strict=True) if letter != "T"]
     steps = [abs(float(scale[axis])) for axis in axes]

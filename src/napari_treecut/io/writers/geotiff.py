@@ -6,13 +6,18 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import rasterio
 import tifffile
 from tifffile import DATATYPE
 
+from napari_treecut.core.image import Geometry
+from napari_treecut.io import views
+from napari_treecut.io.atomic import PathLike, written_safely
+from napari_treecut.io.lazy import LazyArray, cut_on_grid, whole
 from napari_treecut.io.readers.gdal import control_points, quiet_about_georeference
 from napari_treecut.io.readers.tiff import MAP_TAGS
-from napari_treecut.io.writers.job import Job
+from napari_treecut.io.writers.job import TILE, Job
 from napari_treecut.io.writers.tiff import (
     class_names,
     colour_table,
@@ -27,14 +32,44 @@ def write_geotiff(path: Path, job: Job) -> None:
     every: dict[str, Any] = {"photometric": "minisblack"}
     if math.prod(job.geometry.shape[:-2]) > 1:
         every["planarconfig"] = "separate"
-    elif job.dtype.itemsize <= 2:
+    elif job.classes and job.dtype.itemsize <= 2:
         every = {"photometric": "palette", "colormap": colour_table(job)}
-    write_pyramid(path, job, {"extratags": _map_tags(job)}, every)
+    tags = _map_tags(job.geometry, 0, class_names(job))
+    write_pyramid(path, job, {"extratags": tags}, every)
 
 
-def _map_tags(job: Job) -> list[tuple[Any, ...]]:
+def write_floats(
+    path: PathLike, values: LazyArray, geometry: Geometry, overwrite: bool
+) -> None:
+    """A measure for each pixel of a map, such as confidence."""
+    order = [geometry.axes.index(a) for a in "TZYX" if a in geometry.axes]
+    values = views.transposed(values, order)
+    *planes, height, width = values.shape
+    cell = (*[1] * len(planes), TILE, TILE)
+    with written_safely(Path(path), overwrite) as partial:
+        tifffile.imwrite(
+            partial,
+            (
+                np.squeeze(values[at], (*range(len(planes)),))
+                for _, at in cut_on_grid(whole(values.shape), cell)
+            ),
+            shape=(math.prod(planes), height, width),
+            dtype=values.dtype,
+            tile=(TILE, TILE),
+            photometric="minisblack",
+            planarconfig="separate" if math.prod(planes) > 1 else None,
+            compression="zlib",
+            bigtiff=values.nbytes > 2**31,
+            metadata=None,
+            extratags=_map_tags(geometry, None, {}),
+        )
+
+
+def _map_tags(
+    geometry: Geometry, nodata: int | None, names: dict[str, str]
+) -> list[tuple[Any, ...]]:
     """Have GDAL encode the map's metadata, in a file of one pixel."""
-    place = job.geometry.georeference
+    place = geometry.georeference
     assert place is not None
     profile = {"driver": "GTiff", "width": 1, "height": 1, "count": 1, "dtype": "uint8"}
     if place.control_points:
@@ -42,8 +77,10 @@ def _map_tags(job: Job) -> list[tuple[Any, ...]]:
     else:
         profile["transform"] = rasterio.Affine(*place.transform)
     with quiet_about_georeference(), rasterio.MemoryFile() as memory:
-        with memory.open(**profile, crs=place.crs or rasterio.CRS(), nodata=0) as dot:
-            dot.update_tags(1, **class_names(job))
+        with memory.open(
+            **profile, crs=place.crs or rasterio.CRS(), nodata=nodata
+        ) as dot:
+            dot.update_tags(1, **names)
         encoded = memory.read()
     with tifffile.TiffFile(io.BytesIO(encoded)) as tiff:
         tags = tiff.pages.first.tags

@@ -23,7 +23,7 @@ def write_png(path: Path, job: Job) -> None:
         raise Refusal("a PNG holds labels up to 65,535. Write .tif.")
     plane = job.in_standard_order().plane("a PNG", MAX_PNG_PIXELS, share=0.5)
     picture = PIL.Image.fromarray(plane)
-    if job.dtype == np.uint8:
+    if job.classes and job.dtype == np.uint8:
         picture.putpalette(job.palette().tobytes())
     picture.save(path, "PNG", compress_level=3)
 
@@ -52,6 +52,8 @@ def write_npy(path: Path, job: Job) -> None:
 
 
 def write_class_table(path: Path, job: Job) -> None:
+    if not job.classes:
+        raise Refusal("these labels have no classes to list. Write .tif or .geojson.")
     job.stream(_ignore)
     path.write_bytes(table_bytes(class_rows(job.tally, job.geometry, job.classes)))
 

@@ -50,7 +50,7 @@ def write_plain_tiff(path: Path, job: Job) -> None:
         imagej=True,
         metadata=metadata,
         resolution=(1 / steps.get("X", 1), 1 / steps.get("Y", 1)),
-        colormap=colour_table(job) if job.dtype == np.uint8 else None,
+        colormap=colour_table(job) if job.classes and job.dtype == np.uint8 else None,
         compression="zlib",
         compressionargs={"level": 3},
     )
