@@ -48,9 +48,11 @@ class WarmUp(Note):
 
 def _rehearsal(method: str) -> Callable[[ProgressCallback], None]:
     def work(progress: ProgressCallback) -> None:
-        image = Image(random_scene(0, (96, 96), n_classes=3)[0], "YXC")
-        result = segment(method, image, METHODS[method].options(progress=progress))
+        pixels, truth = random_scene(0, (96, 96), n_classes=3)
+        image, options = Image(pixels, "YXC"), METHODS[method].options
+        result = segment(method, image, options(progress=progress))
         Finished.of(result, Placement.of_geometry(result.geometry), Progress(progress))
+        segment(method, image, options(scribbles=truth, progress=progress))
         _warm.add(method)
 
     return work
