@@ -88,22 +88,21 @@ def unsupervised(scenes):
 
 
 def scribbles(scenes):
-    methods = tc.tsmrf_k, tc.tsmrf_b, tc.tcut
+    """All three methods give the same result. Each run starts from the bare image."""
 
     def row(scene):
         results = []
         for seed in range(3):
             marks = dabs(scene.truth, seed)
-            runs = [
-                timed(lambda m=m, marks=marks: scene.run(m, scribbles=marks).labels)
-                for m in methods
-            ]
-            runs.append(timed(random_forest, scene.image, marks, scene.valid))
-            results.append([(scene.ari(labels), seconds) for labels, seconds in runs])
-        aris, seconds = np.transpose(results)
-        return *aris.mean(axis=1), *np.median(seconds, axis=1)[[0, 2, 3]]
+            own, seconds = timed(
+                lambda m=marks: scene.run(tc.tsmrf_k, np.copy, scribbles=m).labels
+            )
+            forest, its_seconds = timed(random_forest, scene.image, marks, scene.valid)
+            results.append((scene.ari(own), scene.ari(forest), seconds, its_seconds))
+        aris, seconds = np.split(np.array(results), 2, axis=1)
+        return *aris.mean(axis=0), *np.median(seconds, axis=0)
 
-    header = "/K", "/B", "Tcut", "forest", "/K, s", "Tcut, s", "forest, s"
+    header = "ours", "forest", "ours, s", "forest, s"
     with_means("Five dabs a class, three draws", header, scenes, row)
 
 

@@ -16,6 +16,8 @@ STANDARD_ERRORS = 3.0
 """And it is deeper than chance by this much."""
 LEAST_SEPARATION = 3.3
 """In the classes' pooled deviation. No class is much finer than the others are wide."""
+NARROW = 0.5
+"""Of the pooled variance."""
 LEAST_GAP = 0.08
 """Of the total deviation. Nearer modes are the steps of an integer type."""
 
@@ -29,13 +31,14 @@ _SQUARED_KERNEL = _KERNEL**2
 def keep_modes(points: Points, labels: Array, separation: float = 0.0) -> Array:
     """Join the nearest two groups with no valley between them, while there are any.
 
-    Groups under ``separation`` pooled deviations apart are joined all the same.
+    A narrow group under ``separation`` pooled deviations from another joins it anyway.
     """
     count = int(labels.max()) + 1
     members = {g: np.flatnonzero(labels == g) for g in range(count)}
     plain = Moments.of(points.means, labels, count, points.weights)
     sizes, centres = plain.weights.copy(), plain.means.copy()
     precision = np.linalg.inv(Gaussians.shrunk(plain, share=1).covariances[0])
+    narrow = (plain.covariances * precision).sum(axis=(1, 2)) < NARROW * len(precision)
     distances = ((centres[:, None] - centres) ** 2).sum(axis=2)
     np.fill_diagonal(distances, np.inf)
     untested = distances.copy()
@@ -46,9 +49,8 @@ def keep_modes(points: Points, labels: Array, separation: float = 0.0) -> Array:
         if (distances[a] + distances[b]).min() < distances[a, b]:
             continue
         gap = centres[b] - centres[a]
-        if gap @ precision @ gap > separation**2 and valley(
-            points, members[a], members[b]
-        ):
+        fine = narrow[[a, b]].any() and gap @ precision @ gap < separation**2
+        if not fine and valley(points, members[a], members[b]):
             continue
         members[a] = np.concatenate([members[a], members.pop(b)])
         sizes[a] += sizes[b]
