@@ -107,6 +107,7 @@ class Witness:
     fitting: "Fitting"
     name: str
     share: float
+    keep: float = best.KEEP
 
     def __call__(self, name, partition):
         cues = border_cues(partition.graph, self.example.image)

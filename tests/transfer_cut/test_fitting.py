@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage import data
 
 import napari_treecut as tc
@@ -200,6 +202,19 @@ def test_textures_of_one_mean_and_variance(features):
     truth = 1 + (np.hypot(y - 128, x - 128) < 80)
     image = np.sin(np.where(truth == 1, x, y) * 1.1) + 0.4 * rng.normal(size=x.shape)
     assert ari(tc.tcut(image, features=features, n_classes=2), truth) > 0.85
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_crowd_of_small_nuclei_is_no_texture(channels):
+    rng = np.random.default_rng(0)
+    centres = 14 * np.indices((18, 18)).reshape(2, -1).T + rng.uniform(5, 9, (324, 2))
+    centres = centres[rng.random(324) < 0.85]
+    distances, _ = KDTree(centres).query(np.moveaxis(np.indices((252, 252)), 0, -1))
+    bodies = ndimage.gaussian_filter(1.0 * (distances < 4.5), 0.8)
+    image = bodies[..., None] + 0.05 * rng.normal(size=(252, 252, channels))
+    result = tc.tcut(image, channel_axis=-1)
+    assert result.n_classes == pytest.approx(len(centres), rel=0.1)
+    assert ari(result.group(), 1 + (distances < 4.5)) > 0.75
 
 
 def test_frames_share_their_classes(parcels):

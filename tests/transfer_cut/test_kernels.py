@@ -113,6 +113,13 @@ def test_the_weights_are_for_todays_cues(family):
         assert network.weights.shape == (len(CUES), len(network.biases))
 
 
+def test_a_blend_of_networks_blends_their_log_odds(rng):
+    cues = rng.normal(size=(30, len(CUES))).astype(np.float32)
+    first, second = (fitted_networks(f)["tree"] for f in ("pictures", "measurements"))
+    wanted = 0.7 * first(cues) + 0.3 * second(cues)
+    assert np.allclose(first.blended(second, 0.3)(cues), wanted, atol=1e-3)
+
+
 def plain_look(planes, filters):
     """Of one slice."""
 

@@ -35,6 +35,14 @@ def test_scattered_regions_group_into_their_classes(count):
     assert ari(classes, truth) > 0.8
 
 
+def test_textures_of_one_mean_and_variance_group_apart():
+    y, x = np.indices((256, 256))
+    truth = 1 + (y // 128 + x // 128) % 2
+    noise = 0.4 * np.random.default_rng(0).normal(size=x.shape)
+    image = np.sin(np.where(truth == 1, x, y) * 1.1) + noise
+    assert ari(tc.tcut(image, features="intensity").group(), truth) > 0.85
+
+
 def test_evenly_spaced_tones_stay_apart():
     y, x = np.indices((160, 320)) // 40
     tones = (x + 3 * y) % 8

@@ -39,13 +39,16 @@ from napari_treecut.transfer_cut.spectral import transfer_cut
 LAYER_NETWORKS = ("colour", "texture", "contour", "mixed")
 LAYER_SIZES = {"fine": 20, "coarse": 7}
 LEAST_LEAVES = 100
-# The automatic cut of a picture keeps a border from these log-odds on. They gave
+# The automatic cut of a photograph keeps a border from these log-odds on. They gave
 # the best Rand index on train images that were held out of the fit.
 KEEP = -0.6
 
 _EIGENVECTORS = 17
 _PIXEL_WEIGHT = 50.0  # Of all pixels together.
 _SIZE_CUE = CUES.index("smaller size")
+_CONTOUR_CUE = CUES.index("image contour") - CUES.index("image size")
+# One train image in a hundred has contours denser than the first, and none the second.
+_CROWDED = 0.22, 0.25
 
 
 class Pace(NamedTuple):
@@ -102,6 +105,20 @@ class Judge:
 
     networks: Mapping[str, Network]
     image: Floats
+    keep: float = KEEP
+
+    @classmethod
+    def of(cls, picture: Picture, atoms: RegionGraph) -> "Judge":
+        """The more crowded with contours a picture is, the less it is a photograph."""
+        image = image_cues(picture, atoms)
+        share = float(np.interp(image[_CONTOUR_CUE], _CROWDED, (0, 1)))
+        if share == 1 or family_of(picture) == "measurements":
+            return cls(fitted_networks("measurements"), image, keep=0)
+        networks = fitted_networks("pictures")
+        if share:
+            others = fitted_networks("measurements")
+            networks = {k: networks[k].blended(others[k], share) for k in networks}
+        return cls(networks, image, (1 - share) * KEEP)
 
     def __call__(self, name: str, partition: Partition) -> Ruling:
         cues = border_cues(partition.graph, self.image)
@@ -114,8 +131,7 @@ def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solutio
     found = superpixel_layers(leaves, judge)
     record_transfer_cut(leaves, list(found.values()), options.fusion)
     progress(0.9)
-    keep = KEEP if family_of(picture) == "pictures" else 0
-    pairs, odds, count = grow_tree(leaves, judge, keep)
+    pairs, odds, count = grow_tree(leaves, judge)
     leaves.regions[:, TEXTURE:] = texture_sums(leaves.histograms)
     progress(1)
     heights = np.maximum.accumulate(probability(odds))
@@ -138,7 +154,7 @@ def leaves_of(
     progress(0.1)
     atoms, graph = measure_atoms(picture, planes, size)
     progress(0.6)
-    judge = Judge(fitted_networks(family_of(picture)), image_cues(picture, graph))
+    judge = Judge.of(picture, graph)
     leaves, members = find_leaves(graph, judge, max(LEAST_LEAVES, 2 * wanted))
     progress(0.9)
     pixels = relabel(atoms, members)
@@ -226,17 +242,17 @@ def record_transfer_cut(leaves: RegionGraph, found: list[Layer], fusion: str) ->
     leaves.remember(Verdict.LEADING_CUTS, np.sqrt(gaps @ leading))
 
 
-def grow_tree(leaves: RegionGraph, judge: Judge, keep: float = KEEP) -> Tree:
+def grow_tree(leaves: RegionGraph, judge: Judge) -> Tree:
     """Merge up to the automatic cut, and then on until no border is left."""
     partition, n_regions = Partition.of(leaves), 0
     pairs, odds = [np.empty((0, 2), np.int32)], [np.empty(0, np.float32)]
     while (count := partition.graph.n_regions) > 1:
         ruling, ends = judge("tree", partition), partition.graph.ends
-        if not n_regions and ruling.odds.min() >= keep:
+        if not n_regions and ruling.odds.min() >= judge.keep:
             n_regions = count
         some_leaf = np.empty(count, np.int32)
         some_leaf[partition.members] = np.arange(leaves.n_regions)
-        pace, limit = (_ABOVE_CUT, None) if n_regions else (_BELOW_CUT, keep)
+        pace, limit = (_ABOVE_CUT, None) if n_regions else (_BELOW_CUT, judge.keep)
         partition, dissolved = _merge(partition, ruling, pace, 1, limit)
         pairs.append(some_leaf.take(ends.take(dissolved, axis=0)))
         odds.append(ruling.odds.take(dissolved))

@@ -70,8 +70,11 @@ def read_picture(
     for parts in map_windows(work, source, windows, progress):
         for box, sums in parts:
             totals[:, *box] += sums
-    planes = totals[1:].astype(np.float32)
-    planes /= np.maximum(totals[0], 1).astype(np.float32) * _FIXED_POINT
+    # The means take the place of the sums, a plane at a time.
+    planes = totals[1:].view(np.float32)
+    divisors = np.maximum(totals[0], 1).astype(np.float32) * _FIXED_POINT
+    for plane, total in zip(planes, totals[1:], strict=True):
+        plane[:] = total.astype(np.float32) / divisors
     return Picture(planes, totals[0] > 0, aspect, palette.keeps_rgb)
 
 

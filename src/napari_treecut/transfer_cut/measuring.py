@@ -33,8 +33,10 @@ def denoise(picture: Picture) -> Floats:
     ]
     if not any(blurs):
         return picture.planes
-    pairs = zip(picture.planes, blurs, strict=True)
-    return np.stack([picture.blur(plane, *reaches) for plane, reaches in pairs])
+    planes = np.empty_like(picture.planes)
+    for index, reaches in enumerate(blurs):
+        planes[index] = picture.blur(picture.planes[index], *reaches)
+    return planes
 
 
 def measure_atoms(

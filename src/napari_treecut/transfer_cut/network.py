@@ -27,6 +27,15 @@ class Network(NamedTuple):
         odds: Floats = np.maximum(hidden, 0, out=hidden) @ self.outputs + self.offset
         return odds
 
+    def blended(self, other: "Network", share: float) -> "Network":
+        """One whose log-odds are ours, with a share of another's."""
+        return Network(
+            np.hstack([self.weights, other.weights]),
+            np.append(self.biases, other.biases),
+            np.append((1 - share) * self.outputs, share * other.outputs),
+            (1 - share) * self.offset + share * other.offset,
+        )
+
 
 def family_of(picture: Picture) -> str:
     """Which networks judge a picture.

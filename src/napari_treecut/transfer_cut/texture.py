@@ -62,8 +62,14 @@ def needs_texture(picture: Picture) -> bool:
     # Sparse objects leave many blocks empty, and are not a texture.
     if between > 0.4 * np.quantile(within, 0.25):
         return False
-    texture = _blocks(texture_picture(picture).planes[:5])[:, valid].mean(axis=2)
-    return bool(texture.var(axis=1).sum() > max(between, (0.2 * _GAIN) ** 2))
+    texture = _blocks(texture_picture(picture).planes[:5]).mean(axis=2)
+    offsets = (texture - texture[:, valid].mean(axis=1, keepdims=True)) * valid
+    variance = (offsets**2).sum() / len(within)
+    # Textures fill wide areas, but a crowd of small objects varies from place to place.
+    grid = offsets.reshape(len(offsets), picture.valid.shape[1] // _BLOCK, -1)
+    shared = (grid[:, 2:] * grid[:, :-2]).sum() + (grid[..., 2:] * grid[..., :-2]).sum()
+    is_wide = shared / (2 * len(within)) > 0.3 * variance
+    return bool(is_wide and variance > max(between, (0.2 * _GAIN) ** 2))
 
 
 def _blocks(planes: Array) -> Array:
