@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_treecut.core.axes import as_image
+from napari_treecut.core.channels import matching_channels
 from napari_treecut.core.cleaning import cleaned, exact_float, passes_masks
 from napari_treecut.core.grid import Grid
 from napari_treecut.core.image import Array, Geometry, Image, Sliceable
@@ -135,10 +136,9 @@ class Raster:
 
     @property
     def n_channels(self) -> int:
-        if self.channels is not None:
-            return len(self.channels)
-        axis = self.image.axes.find("C")
-        return 1 if axis < 0 else int(self.image.data.shape[axis])
+        return int(
+            self.image.n_channels if self.channels is None else len(self.channels)
+        )
 
     @property
     def channel_names(self) -> tuple[str, ...] | None:
@@ -203,24 +203,8 @@ class Raster:
 
     def matching(self, count: int, names: Sequence[str] | None) -> "Raster":
         """This raster with the channels of another: by name, if both have names."""
-        own = self.image.channel_names
-        prefix = f"{self.image.name}: " if self.image.name else ""
-        if names and own and len(set(names)) == count:
-            folded = [name.strip().casefold() for name in own]
-            wanted = [name.strip().casefold() for name in names]
-            if len(set(wanted)) == count and set(wanted) <= set(folded):
-                order = tuple(map(folded.index, wanted))
-                return replace(self, channels=None if folded == wanted else order)
-            if set(wanted) & set(folded):
-                missing = [n for n in names if n.strip().casefold() not in folded]
-                raise ValueError(f"{prefix}The image lacks the channels {missing}.")
-        if self.n_channels != count:
-            raise ValueError(
-                f"{prefix}The model is for {count} channel{'s' * (count > 1)}, "
-                "and the image has "
-                f"{self.n_channels}: check its bands and its channel axis."
-            )
-        return self
+        channels = matching_channels(self.image, self.channels, count, names)
+        return self if channels == self.channels else replace(self, channels=channels)
 
     def whole(self, frame: int = 0) -> Window:
         return Window(frame, (0, 0, 0), self.shape[1:])
