@@ -167,6 +167,17 @@ def test_a_file_of_another_depth_adds_no_class_to_a_batch(treecut, method):
     assert tc.evaluate(tc.read_labels("out/d.tif"), truth).accuracy > 0.99
 
 
+def test_undeclared_borders_of_several_values_are_one_class_in_a_batch(treecut):
+    image, truth = stripes()
+    truth[:9] = 4
+    fills = {"a": np.int16(-9999), "b": np.int16(-32768), "c": np.float32(-3e38)}
+    for name, fill in fills.items():
+        save_map(f"{name}.tif", np.where(truth == 4, fill, np.moveaxis(image, -1, 0)))
+    assert treecut("segment *.tif -o out").status == 0
+    for name in fills:
+        assert_labels(f"out/{name}.tif", truth)
+
+
 def test_three_spacings_say_that_pages_are_slices(treecut):
     image, truth = stripes()
     tifffile.imwrite("in.tif", np.stack([image[..., 0]] * 5))

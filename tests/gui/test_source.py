@@ -354,3 +354,11 @@ def test_as_many_channels_as_slices_or_frames_stay_channels(tmp_path, route, axe
     stack, path = noise(*[2] * (len(axes) - 2), 20, 30), tmp_path / "a.tif"
     tifffile.imwrite(path, stack, imagej=True, metadata={"axes": axes})
     assert_reads_as_its_file(route(path), path)
+
+
+def test_an_undeclared_border_does_not_wash_out_an_opened_image(tmp_path):
+    np.save(
+        tmp_path / "a.npy",
+        np.pad(noise(60, 60, dtype=np.int16), 9, constant_values=-9999),
+    )
+    assert by_button(tmp_path / "a.npy").contrast_limits[0] > 0

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from napari_treecut.core.fill import Fill, find_fill
+from napari_treecut.core.image import Array
 from napari_treecut.core.model import Fit, Scribbles
 from napari_treecut.core.options import Options
 from napari_treecut.core.progress import Progress
@@ -18,6 +19,11 @@ Fitter = Callable[[Raster, Options, Scribbles | None, Progress], Fit]
 _RESTS: WeakKeyDictionary[Raster, Raster] = WeakKeyDictionary()
 
 
+def search_share(raster: Raster) -> float:
+    """Of a fit's time. The search makes the one pass over a lazy raster."""
+    return 0.0 if raster.is_in_memory else 0.7
+
+
 def fit_beside_fill(
     fitter: Fitter,
     raster: Raster,
@@ -25,8 +31,7 @@ def fit_beside_fill(
     scribbles: Scribbles | None,
     progress: Progress,
 ) -> tuple[Fit, Fill | None]:
-    # The search makes the one pass over a lazy raster.
-    searched = 0.0 if raster.is_in_memory else 0.7
+    searched = search_share(raster)
     value = find_fill(raster, progress.part(0, searched))
     progress = progress.part(searched, 1)
     if value is None or options.preset == "paper":
@@ -37,19 +42,27 @@ def fit_beside_fill(
         fit = fitter(rest, replace(options, n_classes=fewer), None, progress)
         return _with_own_class(fit, value)
 
-    beside = rest.gather(scribbles.points)[1]
+    values, beside = rest.gather(scribbles.points)
     numbers = np.unique(scribbles.numbers[~beside]).tolist()
     if len(numbers) > 1 or not beside.any():
         return fitter(raster, options, scribbles, progress), None
     others = Scribbles(scribbles.points[:, beside], scribbles.numbers[beside])
     fit = replace(fitter(rest, options, others, progress), leaves=None)
-    if not numbers:
-        return fit, None
+    numbers = numbers or [_nearest_class(values[:, beside], others.numbers, value)]
     for node, number in fit.numbers.items():
         if number == numbers[0]:
             return fit, Fill(value, fit.hierarchy.heaviest_leaf(node))
     fit, fill = _with_own_class(fit, value)
     return replace(fit, numbers={**fit.numbers, fill.leaf: numbers[0]}), fill
+
+
+def _nearest_class(values: Array, numbers: Array, fill: float) -> int:
+    """Strokes settle the count, so an unmarked border joins one of their classes."""
+    classes = np.unique(numbers)
+    means = np.array([values[:, numbers == n].mean(dtype=float) for n in classes])
+    return int(
+        classes[np.abs(means - np.clip(fill, means.min(), means.max())).argmin()]
+    )
 
 
 def _with_own_class(fit: Fit, value: float) -> tuple[Fit, Fill]:

@@ -1,4 +1,4 @@
-"""Making leaf maps: from a fit, on another image, and by splitting leaves further."""
+"""Making leaf maps: from a fit, and by splitting leaves further."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,11 +8,10 @@ import numpy as np
 from napari_treecut.api.leaf_map import ArrayLeafMap, LeafMap
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
-from napari_treecut.core.labeller import Labeller, Paint, Stage
+from napari_treecut.core.labeller import Labeller, Stage
 from napari_treecut.core.options import MAX_CLASSES
 from napari_treecut.core.progress import Progress
 from napari_treecut.core.raster import Grid, Raster
-from napari_treecut.core.sampling import NoValidPixel, survey
 from napari_treecut.core.statistics import padded
 
 
@@ -32,29 +31,6 @@ def labelled(
     return LazyLeafMap(
         labeller=labeller, grid=raster.grid, raster=raster, hierarchy=hierarchy
     )
-
-
-def transferred(
-    leaf_map: LeafMap,
-    hierarchy: Hierarchy,
-    raster: Raster,
-    rescale: bool,
-    progress: Progress,
-) -> LeafMap:
-    """The same leaves on another raster. Paint stays behind, with its image."""
-    stages: list[Stage] = []
-    modelled = leaf_map.labeller.modelled(raster)
-    try:
-        for stage in leaf_map.labeller.stages:
-            own = progress.part(0.5, 0.5) if stages else progress.part(0, 0.5)
-            model = stage.model.transfer(modelled, rescale, own)
-            stages.append(replace(stage, model=model))
-    except NoValidPixel:
-        # A tile may be all fill, and then needs no model. One all no-data raises again.
-        survey(raster, 1)
-        stages = list(leaf_map.labeller.stages)
-    labeller = replace(leaf_map.labeller, stages=tuple(stages), paint=Paint())
-    return labelled(labeller, raster, hierarchy, progress.part(0.5, 1))
 
 
 def without_empty_leaves(

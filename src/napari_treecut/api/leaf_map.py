@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from napari_treecut.core.cleaning import is_fill
 from napari_treecut.core.hierarchy import Hierarchy
 from napari_treecut.core.image import Array
 from napari_treecut.core.labeller import Labeller, Paint, Stage, map_tiles
@@ -87,7 +88,11 @@ class LeafMap(ABC):
 
     @cached_property
     def sample(self) -> PixelSample:
-        return self._draw_sample()
+        """Without the fill, whose value would drown all sums and ranges."""
+        sample, fill = self._draw_sample(), self.labeller.fill
+        if fill is None or (filled := is_fill(sample.values, fill.value)).all():
+            return sample
+        return PixelSample(sample.values[:, ~filled], sample.leaves[~filled])
 
     @cached_property
     def statistics(self) -> Statistics:

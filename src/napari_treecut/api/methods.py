@@ -52,7 +52,7 @@ def segment(method: str, image: Any, options: Options) -> Segmentation:
     shown = tree.cut(count)
     legend = Legend({}).renumbered(shown)
     if fill is not None and scribbles is None:
-        legend = legend.naming(fill.leaf, f"Constant {fill.value:g}")
+        legend = legend.naming(fill.leaf, fill.name)
     if scribbles is not None:
         legend = Legend({n: fit.numbers[owners[tree.heaviest_leaf(n)]] for n in shown})
     grouped = method != "tcut" or scribbles is not None or raster.shape[0] > 1

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_treecut.api import editing, growing, painting
+from napari_treecut.api.applying import applied
 from napari_treecut.api.leaf_map import LeafMap
 from napari_treecut.api.legend import Legend
 from napari_treecut.api.origin import Origin
@@ -238,12 +239,7 @@ class Segmentation:
         given = InputOptions(**options)
         image = with_axes_like(image, given, self.geometry, self.origin.n_channels)
         raster = self.origin.alike(Raster.open(image, given))
-        source = self.group()
-        leaf_map = growing.transferred(
-            source.leaf_map, source.hierarchy, raster, rescale, Progress(given.progress)
-        )
-        origin = replace(source.origin, nodata=raster.image.nodata)
-        return replace(source, leaf_map=leaf_map, origin=origin)
+        return applied(self.group(), raster, rescale, Progress(given.progress))
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a ``.treecut`` file, which ``load`` opens for editing or ``apply``."""

@@ -79,17 +79,28 @@ class Node:
 
     @property
     def mean(self) -> Array:
-        """Per channel, in the image's units."""
+        """Per channel, in the image's units; without a border that is part of it."""
+        if (value := self.constant) is not None:
+            return np.full_like(self.tree.statistics.centre, value)
         return self.tree.statistics.mean(self._measured)
+
+    @property
+    def constant(self) -> float | None:
+        """The value of an undeclared border, if the node is just that."""
+        fill = self.tree.leaf_map.labeller.fill
+        if fill and fill.leaf == self.id and not self.tree.statistics.counts[self.id]:
+            return fill.value
+        return None
 
     @property
     def spread(self) -> Array:
         """The standard deviation of each channel."""
-        return np.asarray(np.sqrt(self.tree.statistics.variance(self._measured)))
+        variance = self.tree.statistics.variance(self._measured)
+        return np.asarray(np.sqrt(variance) * (self.constant is None))
 
     @property
     def covariance(self) -> Array:
-        return self.tree.statistics.covariance(self._measured)
+        return self.tree.statistics.covariance(self._measured) * (self.constant is None)
 
     @property
     def _measured(self) -> int:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TypeVar
@@ -11,8 +12,11 @@ import numpy as np
 from napari_treecut.cli import console
 from napari_treecut.cli.plan import Task
 from napari_treecut.cli.run import Run
+from napari_treecut.core.fill import find_fill
 from napari_treecut.core.image import Array, Sliceable
+from napari_treecut.core.progress import SILENT
 from napari_treecut.core.raster import Raster
+from napari_treecut.core.sampling import NoValidPixel
 from napari_treecut.core.sketch import read_zoomed_out, sketch_step
 from napari_treecut.io.errors import BadFile
 from napari_treecut.io.lazy import LazyArray, Window
@@ -30,6 +34,7 @@ _PEAK_PIXELS = 1 << 16
 def fitted_to_all(run: Run, fit: Callable[[Raster], T]) -> T | None:
     """Fit the readable inputs as the frames of one raster; ``None`` if none is."""
     rasters = _of_usual_depth(run, _with_usual_channels(run, _opened(run)))
+    rasters = _with_one_fill(rasters)
     while rasters:
         first, *others = rasters.values()
         try:
@@ -60,6 +65,9 @@ def _opened(run: Run) -> dict[Task, Raster]:
             with run.attempt(task):
                 opener = run.opener(task)
                 raster = opener()
+                if raster.is_in_memory:
+                    with suppress(NoValidPixel):
+                        raster = replace(raster, fill=find_fill(raster, SILENT))
                 data = raster.image.data
                 kept += data.nbytes if isinstance(data, np.ndarray) else _LAZY_BYTES
                 small = kept <= _KEPT_BYTES
@@ -103,6 +111,15 @@ def _of_usual_depth(run: Run, rasters: dict[Task, Raster]) -> dict[Task, Raster]
         )
         run.fail(task, ValueError(cause))
     return kept
+
+
+def _with_one_fill(rasters: dict[Task, Raster]) -> dict[Task, Raster]:
+    """The fit sees the commonest border, and ``apply`` gives the others its class."""
+    fills = [raster.fill for raster in rasters.values() if raster.fill is not None]
+    usual = max(fills, key=fills.count, default=None)
+    return {
+        t: replace(r, fill=None) if r.fill == usual else r for t, r in rasters.items()
+    }
 
 
 def _read_again(raster: Raster, opener: Opener) -> Raster:

@@ -31,6 +31,10 @@ class Fill:
     value: float
     leaf: int
 
+    @property
+    def name(self) -> str:
+        return f"Constant {self.value:g}"
+
     def split(self, block: Block) -> tuple[Block, Array]:
         """The block without the fill, and where the fill is."""
         filled = block.valid & is_fill(block.values, self.value)

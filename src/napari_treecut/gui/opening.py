@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_treecut.core.fill import find_fill
 from napari_treecut.core.image import Array, Image, Sliceable
 from napari_treecut.core.progress import SILENT, Progress
 from napari_treecut.core.raster import Raster
@@ -126,8 +127,11 @@ def _contrast_limits(image: Image) -> list[float] | None:
         level = level[tuple(map(_middle, level.shape, image.axes))]
     with suppress(ValueError):
         raster = Raster(Image(level, image.axes, nodata=image.nodata))
+        raster = replace(raster, fill=find_fill(raster, SILENT))
         values = survey(raster, _CONTRAST_PIXELS).values
-        low, high = np.quantile(values, [0.001, 0.999]).tolist()
+        # An overview mixes an undeclared border into the pixels beside it.
+        tail = 0.001 if raster.fill is None else 0.02
+        low, high = np.quantile(values, [tail, 1 - tail]).tolist()
         if low < high:
             return [low, high]
     return None

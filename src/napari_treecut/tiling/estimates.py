@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_treecut.core.cleaning import as_float
 from napari_treecut.core.digest import Digest, digest
+from napari_treecut.core.fill import Fill
 from napari_treecut.core.image import Array
 from napari_treecut.core.lookup import count_values
 from napari_treecut.core.places import evenly
@@ -47,7 +48,9 @@ def estimate(leaves: Canvas, progress: Progress) -> Estimates:
         )
     boxes = _label_boxes(leaves, kept, progress.part(0.8, 1))
     sizes = _corrected(counts, sketched, boxes, kept) * raster.size / sketched.size
-    sample = _sample(sketched, counts, boxes, kept)
+    sample = _sample(
+        _without_fringe(sketched, leaves.labeller.fill), counts, boxes, kept
+    )
     return Estimates(sketched, np.ceil(sizes).astype(np.int64), sample)
 
 
@@ -94,6 +97,16 @@ def _pairs(
     both = (seen > 0) & (leaves > 0)
     weight = 1.0 if kept.shares is None else kept.shares[box] / max(both.sum(), 1)
     return seen[both], leaves[both], np.full(both.sum(), weight)
+
+
+def _without_fringe(sketched: Array, fill: Fill | None) -> Array:
+    """An overview mixes a constant border into the pixels beside it."""
+    if fill is None:
+        return sketched
+    from scipy.ndimage import maximum_filter
+
+    filled = sketched == fill.leaf
+    return np.where(maximum_filter(filled, (1, 1, 5, 5)) & ~filled, 0, sketched)
 
 
 def _sample(

@@ -98,6 +98,17 @@ def test_histograms_peak_at_their_classes_and_draw_no_comb(unit):
         assert np.abs(np.diff(curve.line)).max() < 0.25
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_an_undeclared_border_stays_off_the_axis(scene, channels):
+    image = scene[0][..., :channels] + 1000
+    image[:20] = -9999
+    result = tc.tsmrf_k(image, channel_axis=-1)
+    for each in (result, result.merge(1, result.n_classes), result.cut(1)):
+        chart = Measured.of(each.leaf_map).chart(each, [])
+        values = chart.x if channels == 1 else [curve.low for curve in chart.curves]
+        assert np.min(values) > 500
+
+
 def test_a_flat_image_has_a_histogram():
     result = tc.tsmrf_b(np.full((20, 20), 7.0))
     chart = Measured.of(result.leaf_map).chart(result, [])

@@ -61,7 +61,8 @@ class Measured:
         """Of the selected classes, or of all; of the largest, if they are many."""
         classes = segmentation.tree.classes
         chosen = {node.id for node in selected or classes}
-        filled = (node for node in classes if node.size)
+        # A constant border would take up the whole axis.
+        filled = (node for node in classes if node.size and node.constant is None)
         ranked = sorted(filled, key=lambda node: (node.id not in chosen, -node.size))
         drawn = {node: node.id not in chosen for node in ranked[:MAX_CURVES]}
         some = f", {MAX_CURVES} largest" if len(chosen) > MAX_CURVES else ""
