@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 from tcut_berkeley import grey, noisy, photographs
-from tcut_scenes import random_scene, textures, tissue
+from tcut_scenes import background, random_scene, textures, tissue, uneven_fields
 
 from napari_treecut.core.options import InputOptions
 from napari_treecut.core.raster import Raster
@@ -61,4 +61,18 @@ def examples(folder, n_scenes, guises):
         yield "scene", texture_picture(picture) if index % 2 else picture, [truth]
     for _ in range(n_scenes // 8):
         image, truth = tissue(rng, tuple(rng.integers(200, 640, 2).tolist()))
+        yield "scene", picture_of(image), [truth]
+
+
+def false_borders(count):
+    """Shaded, noisy stacks and uneven fields, which are too rare among the others."""
+    rng = np.random.default_rng(0)
+    for _ in range(count):
+        side, step = int(rng.integers(32, 90)), rng.choice([1, 1, 2, 4])
+        shape = (int(rng.integers(12, 36)), side, side)
+        image, truth = background(rng, shape, rng.choice([1, 1, 2, 3, 4]))
+        image += rng.uniform(0, 0.25) * np.ptp(image) * rng.normal(size=image.shape)
+        yield "scene", picture_of(image[::step], (step, 1, 1)), [truth[::step]]
+        shape = tuple(rng.integers(64, 260, 2).tolist())
+        image, truth = uneven_fields(rng, shape, rng.choice([4, 6, 8]))
         yield "scene", picture_of(image), [truth]

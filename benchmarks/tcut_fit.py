@@ -4,16 +4,18 @@
 
 It reads the train images alone, and adds generated scenes. Each network is fitted
 on the borders that it meets when it does the merging itself, in a few passes.
-It takes about six minutes of one core, and 7 GB.
+It takes about six minutes of one core, and 8 GB.
 """
 
 import argparse
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numba
 import numpy as np
-from tcut_examples import examples
+from tcut_examples import examples, false_borders
 
 from napari_treecut.core.threads import one_blas_thread
 from napari_treecut.transfer_cut import best
@@ -225,10 +227,13 @@ class Fitting:
 
 def fittings(folder, n_scenes):
     """One for each family of networks, on the examples that it will judge."""
-    families = {}
-    for kind, picture, truths in examples(folder, n_scenes, guises=4):
-        own = families.setdefault(family_of(picture), [])
-        own.append(Example.of(kind, picture, truths))
+    families = {"pictures": [], "measurements": []}
+    found = chain(examples(folder, n_scenes, guises=4), false_borders(n_scenes // 12))
+    for kind, picture, truths in found:
+        example, family = Example.of(kind, picture, truths), family_of(picture)
+        families[family].append(example)
+        if (kind, family) == ("scene", "pictures") and best.crowding(example.image):
+            families["measurements"].append(deepcopy(example))
     return {family: Fitting(own) for family, own in families.items()}
 
 

@@ -285,6 +285,19 @@ def fields(rng, shape, n_channels=3):
     return _record(rng, image, noise), label(parcels + 1, connectivity=1)
 
 
+def uneven_fields(rng, shape, n_channels):
+    """A few clean parcels, within which the crop is patchy or runs in streaks."""
+    count = rng.integers(3, 16)
+    parcels = _parcels(rng, shape, count)
+    image = rng.uniform(0, 1, (count, n_channels))[parcels]
+    strength = _between(rng, 0.008, 0.04) * rng.uniform(0.3, 1.5, count)[parcels]
+    for _ in range(3):
+        patches = _field(rng, shape, [_between(rng, 0.8, 15) for _ in shape])
+        patches += rng.uniform(0, 1) * np.sign(patches)
+        image += (strength * patches)[..., None] * rng.normal(0, 0.7, n_channels)
+    return _record(rng, image, 0.01, 0.8), label(parcels + 1, connectivity=1)
+
+
 def textures(rng, shape):
     """A few grey parcels that differ in grain, direction and contrast."""
     count = rng.integers(2, 8)

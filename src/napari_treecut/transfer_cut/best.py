@@ -111,7 +111,7 @@ class Judge:
     def of(cls, picture: Picture, atoms: RegionGraph) -> "Judge":
         """The more crowded with contours a picture is, the less it is a photograph."""
         image = image_cues(picture, atoms)
-        share = float(np.interp(image[_CONTOUR_CUE], _CROWDED, (0, 1)))
+        share = crowding(image)
         if share == 1 or family_of(picture) == "measurements":
             return cls(fitted_networks("measurements"), image, keep=0)
         networks = fitted_networks("pictures")
@@ -123,6 +123,11 @@ class Judge:
     def __call__(self, name: str, partition: Partition) -> Ruling:
         cues = border_cues(partition.graph, self.image)
         return Ruling(self.networks[name](cues), cues[:, _SIZE_CUE])
+
+
+def crowding(image: Floats) -> float:
+    """From its cues: 0 if an image has a photograph's contours, and 1 if far more."""
+    return float(np.interp(image[_CONTOUR_CUE], _CROWDED, (0, 1)))
 
 
 def solve(picture: Picture, options: TcutOptions, progress: Progress) -> Solution:
