@@ -158,12 +158,15 @@ def leaves_of(
     planes = denoise(picture)
     progress(0.1)
     atoms, graph = measure_atoms(picture, planes, size)
+    is_noisy = planes is not picture.planes
+    del planes
     progress(0.6)
     judge = Judge.of(picture, graph)
     leaves, members = find_leaves(graph, judge, max(LEAST_LEAVES, 2 * wanted))
     progress(0.9)
     pixels = relabel(atoms, members)
-    if planes is not picture.planes:
+    del atoms, graph
+    if is_noisy:
         pixels, leaves = settle_borders(picture, pixels, leaves, progress.part(0.9, 1))
     return pixels, leaves, judge
 
