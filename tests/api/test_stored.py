@@ -10,7 +10,7 @@ import napari_treecut as tc
 STORED = Path(__file__).with_name("stored")
 
 
-@pytest.mark.parametrize("name", ["tsmrf_k", "texture", "tcut"])
+@pytest.mark.parametrize("name", ["tsmrf_k", "texture", "tcut", "scribbles"])
 def test_a_file_of_version_1_opens_whole(name):
     with np.load(STORED / "version1-expected.npz") as arrays:
         image, labels, applied = (arrays[k] for k in ("image", name, f"{name}_applied"))
