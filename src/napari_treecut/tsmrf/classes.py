@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ Each further one needs more.
 LARGE_GAIN_IN_HUE = 0.06
 """The same for a split between two spectra. Shading makes brightness count less."""
 
+_COUNT_ROUNDS = 3
+_LEAST_POINTS = 3
 _LEAST_COHERENCE = 0.1
 _SURE_COHERENCE = 0.9
 # Too few values for any test, in an image that is far from white noise.
@@ -69,9 +71,8 @@ def find_classes(points: Points) -> Classes:
         needed = _needed_gain(points, finer, splits[0]) * (1 + made / 2) * total
         if len(modes) > 1 and splits[0].gain < needed:
             break
-        # With the split decided, even a faint dip places it better than 2-means.
         members = np.flatnonzero(labels == splits[0].group)
-        if len(beyond := _beyond_valley(evened, members, faint=True)):
+        if len(beyond := _beyond_any_dip(points, members)):
             labels[beyond] = len(modes)
         else:
             labels = finer
@@ -130,18 +131,36 @@ def _beyond_valley(points: Points, members: Array, *, faint: bool = False) -> Ar
     return members[:0]
 
 
+def _beyond_any_dip(points: Points, members: Array) -> Array:
+    """With a split decided, even a faint dip places it better than 2-means."""
+    # Thin layers blur the means, and with little noise the pixels show a valley.
+    bare = replace(points, means=points.pixels, flatness=np.ones(len(points)))
+    if points.pixels.shape[1] == 1 and len(beyond := _beyond_valley(bare, members)):
+        return beyond
+    return _beyond_valley(points.evened, members, faint=True)
+
+
 def with_count(points: Points, classes: Classes, count: int) -> Classes:
-    """More classes than were found. Unlike a finer cut, all their borders can move."""
-    labels, splits = grow(
-        points.evened.means, points.weights, classes.labels, count, distinct=True
-    )
-    modes = classes.modes.tolist()
+    """More classes than were found. Unlike in a finer cut, the new borders can move."""
+    values, weights = points.evened.means, points.weights
+    labels, splits = grow(values, weights, classes.labels, count, distinct=True)
+    sources = list(range(len(classes)))
     for split in splits:
-        modes.append(modes[split.group])
-    refined = refine(points.evened, labels, rounds=1)
-    return Classes.of(
-        points, refined if refined.max() == labels.max() else labels, modes
-    )
+        sources.append(sources[split.group])
+    foreign = np.array(sources)[:, None] != classes.labels
+    for _ in range(_COUNT_ROUNDS):
+        moments = Moments.of(values, labels, len(sources), weights)
+        # With its share as a prior, a small class keeps out of a large one's flank.
+        gaussians = replace(
+            Gaussians.shrunk(moments, share=0.7),
+            log_priors=np.log(moments.weights),
+            freedom=0.0,
+        )
+        moved = np.where(foreign, -np.inf, gaussians.scores(values.T)).argmax(axis=0)
+        if np.bincount(moved, minlength=len(sources)).min() < _LEAST_POINTS:
+            break
+        labels = moved
+    return Classes.of(points, labels, classes.modes[sources].tolist())
 
 
 def refine(points: Points, labels: Array, rounds: int, *, lloyd: bool = False) -> Array:
