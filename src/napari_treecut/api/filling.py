@@ -31,10 +31,12 @@ def fit_beside_fill(
     scribbles: Scribbles | None,
     progress: Progress,
 ) -> tuple[Fit, Fill | None]:
+    if options.preset == "paper":
+        return fitter(raster, options, scribbles, progress), None
     searched = search_share(raster)
     value = find_fill(raster, progress.part(0, searched))
     progress = progress.part(searched, 1)
-    if value is None or options.preset == "paper":
+    if value is None:
         return fitter(raster, options, scribbles, progress), None
     rest = _RESTS.setdefault(raster, replace(raster, fill=value))
     if scribbles is None:

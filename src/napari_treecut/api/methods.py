@@ -51,10 +51,10 @@ def segment(method: str, image: Any, options: Options) -> Segmentation:
     count = len(np.unique(owners[tree.leaves()]))
     shown = tree.cut(count)
     legend = Legend({}).renumbered(shown)
-    if fill is not None and scribbles is None:
-        legend = legend.naming(fill.leaf, fill.name)
     if scribbles is not None:
         legend = Legend({n: fit.numbers[owners[tree.heaviest_leaf(n)]] for n in shown})
+    elif fill is not None:
+        legend = legend.naming(fill.leaf, fill.name)
     grouped = method != "tcut" or scribbles is not None or raster.shape[0] > 1
     origin = Origin(
         method,

@@ -41,16 +41,12 @@ class Classes:
     modes: Array
     """Each class's mode. Classes of one mode have no valley between them."""
     gaussians: Gaussians
-    owners: Array
-    """Each Gaussian's class."""
+    """One for each class."""
 
     @classmethod
     def of(cls, points: Points, labels: Array, modes: list[int]) -> "Classes":
-        """With one Gaussian each."""
         moments = Moments.of(points.pixels, labels, len(modes), points.weights)
-        return cls(
-            labels, np.array(modes), Gaussians.shrunk(moments), np.arange(len(modes))
-        )
+        return cls(labels, np.array(modes), Gaussians.shrunk(moments))
 
     def __len__(self) -> int:
         return len(self.modes)

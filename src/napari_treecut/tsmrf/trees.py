@@ -46,9 +46,9 @@ def tree_field(
     parts = Gaussians.shrunk(replace(pixels, means=means.means))
     has_leaf = leaf_members(tree)
     has_class = has_leaf @ in_class.T > 0
-    # A class's own Gaussians describe it better than its leaves, cut from noise.
+    # A class's own Gaussian describes it better than its leaves, cut from noise.
     above = (has_class @ in_class.sum(axis=1) == has_leaf.sum(axis=1))[:, None]
-    members = np.hstack([has_leaf & ~above, has_class[:, classes.owners] & above])
+    members = np.hstack([has_leaf & ~above, has_class & above])
     gaussians = parts.joined(classes.gaussians)
 
     steps = _narrowest_steps(tree, members, gaussians)
